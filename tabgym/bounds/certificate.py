@@ -64,8 +64,8 @@ class Certificate:
         """
         if not self.consistent:
             return math.inf
-        entries = bounded_entries(self.upper, states)
-        return largest_error(self.estimate, entries, self.lower.take(entries), self.upper.take(entries))
+        upper = only_in(states, self.upper)
+        return float(largest_errors(self.estimate[None], self.lower[None], upper[None])[0])
 
     @property
     def width(self) -> Floats:
@@ -123,26 +123,33 @@ class PolicyBounds:
     proven: Bools
 
 
-def bounded_entries(upper: Floats, states: Any) -> Ints:
-    """The positions, in a flattened table, of the given states' values or available actions."""
-    wanted = np.zeros(upper.shape, bool)
-    wanted[states] = True
-    return np.flatnonzero(wanted & (upper > -np.inf))
+def only_in(states: Any, upper: Floats) -> Floats:
+    """Upper bounds with -inf outside some states, as for an unavailable action."""
+    kept = np.full(upper.shape, -np.inf)
+    kept[states] = upper[states]
+    return kept
 
 
-def largest_error(estimate: Floats, entries: Ints, lower: Floats, upper: Floats) -> float:
-    """How far some entries of an estimate can be from values in their intervals."""
-    if len(entries) and entries[-1] >= estimate.size:
-        raise ValueError(f"an estimate of shape {estimate.shape} does not fit the certificate")
-    return _largest_error(np.ascontiguousarray(estimate, float).ravel(), entries, lower, upper)
+def largest_errors(estimates: Floats, lower: Floats, upper: Floats) -> Floats:
+    """How far each of a stack of estimates can be from its intervals' values, wherever `upper` is not -inf."""
+    if not estimates.shape == lower.shape == upper.shape:
+        raise ValueError(f"an estimate of shape {estimates.shape[1:]} does not fit the certificate")
+    tables = (
+        np.ascontiguousarray(table, float).reshape(len(table), -1) for table in (estimates, lower, upper)
+    )
+    errors = np.empty(len(estimates))
+    _largest_errors(next(tables), next(tables), next(tables), errors)
+    return errors
 
 
-@kernel(nogil=False)
-def _largest_error(estimate: Floats, entries: Ints, lower: Floats, upper: Floats) -> float:
-    largest = 0.0
-    for i in range(len(entries)):
-        value = estimate[entries[i]]
-        if not abs(value) < math.inf:
-            return math.inf
-        largest = max(largest, max(upper[i] - value, value - lower[i]))
-    return largest
+@kernel
+def _largest_errors(estimates: Floats, lower: Floats, upper: Floats, errors: Floats) -> None:
+    for row in range(len(estimates)):
+        largest = 0.0
+        for i in range(estimates.shape[1]):
+            if upper[row, i] > -math.inf:
+                value = estimates[row, i]
+                above, below = upper[row, i] - value, value - lower[row, i]
+                error = (above if above > below else below) if abs(value) < math.inf else math.inf
+                largest = error if error > largest else largest
+        errors[row] = largest

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -117,17 +118,17 @@ class Certifier:
                 in `estimate`.
             start_counts: (S,): how often each state began an episode. It is used where `start` is unknown.
         """
-        intervals = Intervals(self.assumptions)
-        self.update(intervals, counts, start_counts)
+        intervals = Intervals(self.assumptions, 1)
+        self.update(intervals, [counts], [start_counts])
         if estimate is not None:
             estimate = checks.floats("estimate", estimate).copy()
-        lower, upper = self.tables(intervals, None if estimate is None else estimate.shape)
+        (lower,), (upper,) = self.tables(intervals, None if estimate is None else estimate.shape)
         if estimate is None:
             estimate = _middle(lower, upper)
         learned = None
         if self.assumptions.optimal:
             if learned_policy is None:
-                scores = estimate if estimate.ndim == 2 else _middle(*self.tables(intervals))
+                scores = estimate if estimate.ndim == 2 else _middle(*self.tables(intervals))[0]
                 learned_policy = np.where(self.available, np.nan_to_num(scores), -np.inf).argmax(1)
             probabilities = policy_probabilities(learned_policy, self.available) * self._live
             learned = intervals.judge(np.ascontiguousarray(probabilities))
@@ -138,31 +139,35 @@ class Certifier:
         found = self.states_met(counts), self.assumptions.gamma, self.delta, intervals.start_interval()
         return Certificate(lower, upper, estimate, *found, learned)
 
-    def update(self, intervals: Intervals, counts: Counts, start_counts: Any, slack: float = 0.0) -> None:
-        """Check new counts, and solve a learner's intervals for them.
+    def update(
+        self, intervals: Intervals, counts: Sequence[Counts], start_counts: Sequence[Any], slack: Any = 0.0
+    ) -> None:
+        """Check new counts, and solve some learners' intervals for them.
 
         Args:
-            intervals: The learner's intervals so far.
-            counts: Every sample drawn.
-            start_counts: (S,): how often each state began an episode, or None.
-            slack: The accuracy that suffices, if it is coarser than the usual one.
+            intervals: The learners' intervals so far.
+            counts: For each learner, every sample drawn.
+            start_counts: For each learner, (S,): how often each state began an episode, or None.
+            slack: The accuracy that suffices, if it is coarser than the usual one. Each learner may have its own.
         """
-        self._check(counts)
+        joined = self._checked(counts)
         if self.on_policy:
-            counts = counts._replace(offsets=counts.offsets[:: self.available.shape[1]].copy())
-        if start_counts is not None:
-            start_counts = checks.indices(
-                "start_counts", self._per_state("start_counts", start_counts), 2**62
-            )
-        intervals.update(counts, start_counts, slack)
-        if not intervals.consistent:
+            joined = joined._replace(offsets=joined.offsets[:: self.available.shape[1]].copy())
+        starts = [
+            None
+            if seen is None or self.assumptions.start is not None
+            else checks.indices("start_counts", self._per_state("start_counts", seen), 2**62)
+            for seen in start_counts
+        ]
+        intervals.update(joined, starts, slack)
+        if not intervals.consistent.all():
             warnings.warn(
                 "the certificate contradicts itself: is the environment a fixed MDP with the declared ranges?",
                 stacklevel=3,
             )
 
     def tables(self, intervals: Intervals, shape: tuple[int, ...] | None = None) -> tuple[Floats, Floats]:
-        """The lower and upper bounds, as tables.
+        """The lower and upper bounds, as one table per learner.
 
         Args:
             intervals: Solved intervals.
@@ -194,11 +199,19 @@ class Certifier:
             raise ValueError(f"{name} has shape {np.shape(values)}, but must have {self.available.shape[:1]}")
         return np.asarray(values)
 
-    def _check(self, counts: Counts) -> None:
-        offsets, sizes = counts.offsets, {len(column) for column in counts[1:]}
-        fits = len(offsets) == self.available.size + 1 and sizes == {offsets[-1]}
-        if not fits or offsets[0] or (offsets[1:] < offsets[:-1]).any() or counts.times.min(initial=1) <= 0:
-            raise ValueError(f"these are no counts of outcomes for {self.available.shape} states and actions")
+    def _checked(self, learners: Sequence[Counts]) -> Counts:
+        """The counts of some learners, with one's pairs after another's."""
+        fault = f"these are no counts of outcomes for {self.available.shape} states and actions"
+        for offsets, *columns in learners:
+            if (
+                len(offsets) != self.available.size + 1
+                or offsets[0]
+                or set(map(len, columns)) != {offsets[-1]}
+            ):
+                raise ValueError(fault)
+        counts = Counts.joined(learners)
+        if (counts.offsets[1:] < counts.offsets[:-1]).any() or counts.times.min(initial=1) <= 0:
+            raise ValueError(fault)
         checks.indices("next_state", counts.next_state, len(self.available))
         declared = self.assumptions.rewards
         _require_within(counts.reward_low, counts.reward_high, declared, "the reward", "reward_range")
@@ -207,6 +220,7 @@ class Certifier:
                 raise ValueError("an episode terminated, although can_terminate is False")
             final = counts.reward_low[ended], counts.reward_high[ended]
             _require_within(*final, self.assumptions.returns[:2], "the final reward", "return_range")
+        return counts
 
 
 def _require_within(low: Floats, high: Floats, declared: tuple[float, ...], what: str, name: str) -> None:

@@ -9,13 +9,13 @@ A pair has n samples, whose outcomes have frequencies p and targets y = r + gamm
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tabgym.mdp.estimation.counts import Counts
-from tabgym.support.arrays import Bools, Floats, Ints
-from tabgym.support.jit import inline, kernel
+from tabgym.support.arrays import Floats, Ints
+from tabgym.support.jit import borrow, inline, kernel
 
 # The shares of delta. With the start distribution's they sum to 1.
 MEAN_SHARE = 0.5
@@ -27,6 +27,8 @@ NEXT_STATE_SHARE = 0.15
 REWARD_SHARE = 0.15
 """For the mean reward given the next state."""
 START_SHARE = 0.05
+
+LOG_GAMMA_OF_HALF = math.lgamma(0.5)
 
 
 class Rows(NamedTuple):
@@ -56,13 +58,11 @@ class Evidence(NamedTuple):
         upper: For an upper bound on values that do not depend on the data.
         lower: For a lower bound on those.
         learned: For a lower bound on the values of any policy, however it was chosen.
-        least_radius: That of the best known pair, which sets the accuracy worth solving for.
     """
 
     upper: Rows
     lower: Rows
     learned: Rows
-    least_radius: float
 
 
 @inline
@@ -93,7 +93,7 @@ def optimistic_mean(
 
 @inline
 def _mean_radius(log_term: float, n: float) -> float:
-    return (log_term + math.log(2 * math.sqrt(n + 1))) / n
+    return (log_term + math.log(4 * (n + 1)) / 2) / n
 
 
 def evidence_from(counts: Counts, n_states: int, pair_delta: float, least_reward: float) -> Evidence:
@@ -109,27 +109,33 @@ def evidence_from(counts: Counts, n_states: int, pair_delta: float, least_reward
         Rows(*shared, learned, learned_radius, learned_shrink),
     )
     unused = np.zeros(n_states + 1)
-    least_radius = _fill(*counts[1:], *rows, unused, -math.log(pair_delta), least_reward)
-    return Evidence(*rows, least_radius)
+    _fill(counts, rows[2], high, low, radius, shrink, unused, -math.log(pair_delta), least_reward)
+    return Evidence(*rows)
 
 
 @kernel
 def _fill(
-    next_state: Ints,
-    reward_low: Floats,
-    reward_high: Floats,
-    terminated: Bools,
-    times: Ints,
-    upper: Rows,
-    lower: Rows,
+    counts: Counts,
     learned: Rows,
+    upper_reward: Floats,
+    lower_reward: Floats,
+    radii: Floats,
+    shrinks: Floats,
     zeros: Floats,
     log_term: float,
     least_reward: float,
-) -> float:
-    n_states, least_radius = len(zeros) - 1, 1.0
-    for pair in range(len(upper.radius)):
-        first, stop = upper.offsets[pair], upper.offsets[pair + 1]
+) -> None:
+    counts, learned, zeros = borrow((counts, learned, zeros))
+    offsets, next_state, reward_low, reward_high, terminated, times = counts
+    n_states = len(zeros) - 1
+    # The mixture's weights of a next state and of the episode's end, each with its two terms that need no data.
+    inner, end = 0.5 / n_states, 0.5
+    prior = (
+        (inner, math.lgamma(inner / 2), log_term - math.log(REWARD_SHARE * inner)),
+        (end, math.lgamma(end / 2), log_term - math.log(REWARD_SHARE * end)),
+    )
+    for pair in range(len(radii)):
+        first, stop = offsets[pair], offsets[pair + 1]
         n = 0.0
         for i in range(first, stop):
             n += times[i]
@@ -139,10 +145,10 @@ def _fill(
             place = back if terminated[i] else front
             back -= terminated[i]
             front += not terminated[i]
-            upper.next_state[place] = n_states if terminated[i] else next_state[i]
-            upper.frequency[place] = times[i] / n
-            upper.reward[place] = reward_high[i]
-            lower.reward[place] = learned.reward[place] = -reward_low[i]
+            learned.next_state[place] = n_states if terminated[i] else next_state[i]
+            learned.frequency[place] = times[i] / n
+            upper_reward[place] = reward_high[i]
+            lower_reward[place] = learned.reward[place] = -reward_low[i]
         if n == 0:
             radius, shrink = math.inf, 0.0
             learned.radius[pair], learned.shrink[pair] = radius, shrink
@@ -153,33 +159,33 @@ def _fill(
         else:
             radius = _mean_radius(log_term - math.log(MEAN_SHARE), n)
             shrink = math.exp(-radius)
-            _cover_all_policies(learned, pair, n, zeros, log_term, least_reward)
-        upper.radius[pair], upper.shrink[pair] = radius, shrink
-        least_radius = min(least_radius, radius)
-    return least_radius
+            _cover_all_policies(learned, pair, n, zeros, prior, log_term, least_reward)
+        radii[pair], shrinks[pair] = radius, shrink
 
 
 @inline
 def _cover_all_policies(
-    rows: Rows, pair: int, n: float, zeros: Floats, log_term: float, least_reward: float
+    rows: Rows, pair: int, n: float, zeros: Floats, prior: Any, log_term: float, least_reward: float
 ) -> None:
     """Give a pair the radius of its whole next-state distribution, and each next state its worst mean reward."""
     n_states = len(zeros) - 1
     # The log-likelihood of the frequencies, less that of a Dirichlet mixture of total mass 1/2.
-    regret = math.lgamma(n + 0.5) - math.lgamma(0.5)
+    regret = math.lgamma(n + 0.5) - LOG_GAMMA_OF_HALF
     first, last = rows.offsets[pair], rows.offsets[pair + 1]
     while first < last:
-        stop, share = first, 0.0
+        stop, share, improvable = first, 0.0, False
         while stop < last and rows.next_state[stop] == rows.next_state[first]:
             share += rows.frequency[stop]
+            improvable |= rows.reward[stop] != -least_reward
             stop += 1
         count = share * n
-        weight = 0.5 if rows.next_state[first] == n_states else 0.5 / n_states
-        regret += count * math.log(share) - math.lgamma(count + weight / 2) + math.lgamma(weight / 2)
-        radius = _mean_radius(log_term - math.log(REWARD_SHARE * weight), count)
-        cost, _ = optimistic_mean(rows, first, stop, radius, math.exp(-radius), 0.0, zeros, -least_reward)
-        for i in range(first, stop):
-            rows.reward[i] = cost
+        weight, log_gamma, reward_term = prior[1] if rows.next_state[first] == n_states else prior[0]
+        regret += count * math.log(share) - math.lgamma(count + weight / 2) + log_gamma
+        if improvable:  # rewards that are the least possible need no allowance
+            radius = _mean_radius(reward_term, count)
+            cost, _ = optimistic_mean(rows, first, stop, radius, math.exp(-radius), 0.0, zeros, -least_reward)
+            for i in range(first, stop):
+                rows.reward[i] = cost
         first = stop
     # The three terms of size n log n cancel, so their rounding is allowed for.
     rows.radius[pair] = (log_term - math.log(NEXT_STATE_SHARE) + regret) / n + 1e-13

@@ -12,14 +12,14 @@ import numpy as np
 
 from tabgym.bounds.confidence import Rows, optimistic_mean
 from tabgym.bounds.newton_step import WORK_ROWS, newton_step
-from tabgym.support.arrays import Floats, Ints
+from tabgym.support.arrays import Bools, Floats, Ints
 from tabgym.support.jit import borrow, inline, kernel
 from tabgym.support.pacing import ENTRIES_PER_CALL
 
 # How a state's value follows from its action values. A lower bound is the upper bound of the negated problem.
 MAXIMUM, MINIMUM, MEAN = 1.0, -1.0, 0.0
 
-BOUND, GUESS, CHANGE, STEP, WORK = range(5)
+BOUND, GUESS, CHANGE, STEP = range(4)
 
 FULL_STEPS, NEWTON_STEPS = 12, 500
 """Newton's method need not converge, so its later steps are damped, and in the end plain sweeps take over."""
@@ -57,89 +57,110 @@ class Side(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """The arrays of one side. Those per state have one more entry, for an ended episode, which stays 0.
+    """What a sweep works on. Vectors have one entry per state, and one more for an ended episode, which stays 0.
 
     Attributes:
         q: (S, A) results of the last sweep.
+        vectors: The rows `BOUND`, `GUESS`, `CHANGE` and `STEP`.
         nu: (A,) the nu of each action of the state in hand.
-        vectors: Per state, the rows `BOUND`, `GUESS`, `CHANGE` and `STEP`, and those that a Newton step needs.
         row_starts: With `columns` and `slopes`, the last sweep's Jacobian as a sparse matrix.
         columns: See `row_starts`.
         slopes: See `row_starts`.
     """
 
     q: Floats
-    nu: Floats
     vectors: Floats
+    nu: Floats
     row_starts: Ints
     columns: Ints
     slopes: Floats
 
 
 class Envelope:
-    """Upper bounds for one side. Each `solve` starts from the last, so more data costs little.
+    """Upper bounds for one side, for n learners. Each `solve` starts from the last, so more data costs little.
 
     Attributes:
-        q: (S, A) bounds on the action values, where an action has weight.
+        q: (n, S, A) bounds on the action values, where an action has weight.
     """
 
-    def __init__(self, side: Side, shape: tuple[int, int]) -> None:
+    def __init__(self, side: Side, shape: tuple[int, int, int]) -> None:
         self.side = side
         self.q = np.full(shape, side.top)
-        vectors = np.zeros((WORK + WORK_ROWS, shape[0] + 1))
-        vectors[BOUND, :-1] = side.ceiling
-        jacobian = np.zeros(shape[0] + 1, np.uint32), np.empty(0, np.uint32), np.empty(0)
-        self._space = Workspace(self.q, np.empty(shape[1]), vectors, *jacobian)
-        self.restart()
+        self._vectors = np.zeros((shape[0], STEP + 1, shape[1] + 1))
+        self._vectors[:, BOUND, :-1] = side.ceiling
+        self.restart(slice(None))
 
     @property
     def v(self) -> Floats:
-        """(S + 1,) bounds on the state values; 0 where no action has weight, and for an ended episode."""
-        # A stored view would come apart from the workspace when the envelope is copied to another process.
-        bounds: Floats = self._space.vectors[BOUND]
-        return bounds
+        """(n, S + 1) bounds on the state values; 0 where no action has weight, and for an ended episode."""
+        # A stored view would come apart from the vectors when the envelope is copied to another process.
+        return self._vectors[:, BOUND]
 
-    def restart(self) -> None:
-        """Forget the last solution. At gamma = 1 that is required when the policy changes."""
+    def restart(self, learners: Any) -> None:
+        """Forget some learners' last solutions. At gamma = 1 that is required when the policy changes."""
         # Below gamma = 1, values spread fastest from a start that is pessimistic about the true problem.
         pessimistic = self.side.gamma < 1 and self.side.combine == MAXIMUM
-        self._space.vectors[GUESS, :-1] = self.side.floor if pessimistic else self.side.ceiling
+        self._vectors[learners, GUESS, :-1] = self.side.floor if pessimistic else self.side.ceiling
 
-    def solve(self, rows: Rows, weights: Floats, tolerance: float) -> None:
-        """Set `q` and `v`, to within about `tolerance` of the tightest bounds that the rows give.
+    def solve(self, rows: Rows, weights: Floats, tolerance: Floats, wanted: Bools) -> None:
+        """Set `q` and `v` of the `wanted` learners, to about their `tolerance` from the tightest that the rows give.
 
-        `weights` is (S, A): a policy's probabilities for `MEAN`, and otherwise 1 where an action is available.
+        `rows` has one learner's pairs after another's. `weights` is (n, S, A), or (1, S, A) for all: a policy's
+        probabilities for `MEAN`, and otherwise 1 where an action is available.
         """
         gamma = self.side.gamma
-        size = len(rows.reward) + self.q.size
-        if len(self._space.slopes) < size:
-            self._space = Workspace(*self._space[:4], np.empty(2 * size, np.uint32), np.empty(2 * size))
         if gamma < 1:
-            residual, last = tolerance * (1 - gamma), NEWTON_STEPS + int(30 / (1 - gamma))
+            residual = tolerance * (1 - gamma)
+            last = np.full(len(wanted), NEWTON_STEPS + int(30 / (1 - gamma)))
         else:
             residual = tolerance / 100
-            last = min(max(3 * 10**8 // size, 1000), 10**5)
+            last = np.clip(3 * 10**8 // self._sizes(rows), 1000, 10**5)
         if self.side.top < math.inf:
-            self._run(rows, self.side, weights, 0, last, residual)
-        elif not self._solve_without_ceiling(rows, weights, residual, last):
-            self.q[:] = math.inf
-            self.v[:-1] = np.where(weights.any(1), self.side.ceiling, 0.0)
+            self._run(rows, self.side, weights, wanted, 0, last, residual)
+            return
+        for i in np.flatnonzero(wanted).tolist():
+            if not self._solve_without_ceiling(rows, weights, i, residual[i], last[i]):
+                self.q[i] = math.inf
+                self.v[i, :-1] = np.where(weights[i % len(weights)].any(1), self.side.ceiling, 0.0)
 
-    def _run(self, rows: Rows, side: Side, weights: Floats, first: int, last: int, residual: float) -> None:
-        per_call = 1 + ENTRIES_PER_CALL // (SWEEP_COST * (len(rows.reward) + self.q.size))
-        while not _iterate(rows, side, weights, self._space, first, first + per_call, last, residual):
+    def _sizes(self, rows: Rows) -> Ints:
+        """Each learner's outcomes and pairs."""
+        ends = rows.offsets[:: self.q[0].size]
+        sizes: Ints = ends[1:] - ends[:-1] + self.q[0].size
+        return sizes
+
+    def _run(
+        self, rows: Rows, side: Side, weights: Floats, wanted: Bools, first: int, last: Ints, residual: Floats
+    ) -> None:
+        _, n_states, n_actions = self.q.shape
+        size = int(self._sizes(rows).max())
+        jacobian = np.zeros(n_states + 1, np.uint32), np.empty(size, np.uint32), np.empty(size)
+        space = Workspace(self.q, self._vectors, np.empty(n_actions), *jacobian)
+        work, unfinished = np.zeros((WORK_ROWS, n_states + 1)), wanted.copy()
+        per_call = 1 + ENTRIES_PER_CALL // (SWEEP_COST * size * len(wanted))
+        while _iterate(rows, side, weights, space, work, unfinished, first, first + per_call, last, residual):
             first += per_call
 
-    def _solve_without_ceiling(self, rows: Rows, weights: Floats, tolerance: float, last: int) -> bool:
+    def _solve_without_ceiling(
+        self, rows: Rows, weights: Floats, i: int, tolerance: float, last: int
+    ) -> bool:
         """At gamma = 1, look for values that a sweep strictly lowers, which prove that episodes end soon enough.
 
-        Returns whether there are any, and the bounds are set.
+        Returns whether learner i has any, and its bounds are set.
         """
-        live, guess = weights > 0, self._space.vectors[GUESS]
-        untried = live & (np.diff(rows.offsets).reshape(live.shape) == 0)
+        n = len(self.q)
+        live, guess = weights[i % len(weights)] > 0, self._vectors[i, GUESS]
+        untried = live & (
+            np.diff(rows.offsets[i * live.size : (i + 1) * live.size + 1]).reshape(live.shape) == 0
+        )
         hopeless = (untried == live).all(1) & live.any(1) if self.side.combine == MINIMUM else untried
         if hopeless.any() or self.side.best_reward == math.inf:
             return False
+
+        def run(problem: tuple[Rows, Side], first: int, sweeps: int, residual: float) -> None:
+            limits = np.full(n, first + sweeps - 1), np.full(n, residual)
+            self._run(*problem, weights, np.arange(n) == i, first, *limits)
+
         # The guess is solved with a bonus on each reward, which leaves it the margin that the test asks for.
         bonus = max(tolerance, 4 * self.side.pad)
         # Just below gamma = 1 the sweeps may rise, and those after the Newton steps are plain.
@@ -148,14 +169,14 @@ class Envelope:
         done, residual = 0, math.inf
         while residual > bonus / 4:
             sweeps, before = max(done, FIRST_ROUND), residual
-            self._run(*rising, weights, NEWTON_STEPS, NEWTON_STEPS + sweeps - 1, bonus / 4)
+            run(rising, NEWTON_STEPS, sweeps, bonus / 4)
             done += sweeps
-            residual = np.abs(self._space.vectors[CHANGE]).max()
+            residual = np.abs(self._vectors[i, CHANGE]).max()
             stalled = residual > 0.99 * before and done >= min(len(live), PATIENCE)
             if residual > bonus / 4 and (stalled or done >= last):
                 return False
         tested = guess[:-1].copy()
-        self._run(*_with_bonus(rows, self.side, self.side.pad), weights, 0, 0, 0.0)
+        run(_with_bonus(rows, self.side, self.side.pad), 0, 1, 0.0)
         # At gamma = 1 a sweep leaves a value as it is if it would rise.
         return bool((guess[:-1] < tested)[live.any(1)].all())
 
@@ -169,46 +190,53 @@ def _iterate(
     rows: Rows,
     side: Side,
     weights: Floats,
-    space: Workspace,
+    stacked: Workspace,
+    work: Floats,
+    unfinished: Bools,
     first: int,
     stop: int,
-    last: int,
-    tolerance: float,
-) -> bool:
-    """Run the sweeps `first` to `stop`. Returns whether it is finished, and has set the bounds."""
-    rows, weights, space = borrow((rows, weights, space))
-    q, vectors = space.q, space.vectors
-    n_states, n_actions = q.shape
-    for sweep in range(first, stop):
-        newton = side.gamma < 1 and sweep < NEWTON_STEPS
-        largest, rise = _sweep(rows, side, weights, space, newton, sweep % 2 == 0)
-        if largest <= tolerance or sweep >= last:
-            # What the last sweep's residual leaves open is added.
-            allowance = side.pad + (side.gamma * rise / (1 - side.gamma) if side.gamma < 1 else 0.0)
-            for state in range(n_states):
-                value = vectors[GUESS, state] + (vectors[CHANGE, state] if newton else 0.0)
-                vectors[BOUND, state] = 0.0
-                for action in range(n_actions):
-                    if weights[state, action] > 0:
-                        q[state, action] = min(q[state, action] + allowance, side.top)
-                        vectors[BOUND, state] = min(value + allowance, side.ceiling)
-            return True
-        if newton:
-            jacobian = (space.row_starts, space.columns, space.slopes)
-            accuracy = max(tolerance / 4, largest / 50)
-            newton_step(*jacobian, vectors[CHANGE], vectors[STEP], vectors[WORK:], 10 + sweep, accuracy)
-            # Full steps can go round in a cycle, which steps of changing length break.
-            damping = 1.0 if sweep < FULL_STEPS else 1 / (1 + sweep % 3)
-            for state in range(n_states):
-                if space.row_starts[state + 1] > space.row_starts[state]:
-                    value = vectors[GUESS, state] + damping * vectors[STEP, state]
-                    vectors[GUESS, state] = min(max(value, side.floor), side.ceiling)
-    return False
+    last: Ints,
+    tolerance: Floats,
+) -> int:
+    """Run the sweeps `first` to `stop` of each unfinished learner. Returns how many have yet to set their bounds."""
+    rows, weights, stacked, work = borrow((rows, weights, stacked, work))
+    n, n_states, n_actions = stacked.q.shape
+    left = 0
+    for i in range(n):
+        q, vectors, own_weights = stacked.q[i], stacked.vectors[i], weights[i if len(weights) > 1 else 0]
+        space = Workspace(q, vectors, stacked.nu, stacked.row_starts, stacked.columns, stacked.slopes)
+        for sweep in range(first, stop if unfinished[i] else first):
+            newton = side.gamma < 1 and sweep < NEWTON_STEPS
+            largest, rise = _sweep(rows, i * q.size, side, own_weights, space, newton, sweep % 2 == 0)
+            if largest <= tolerance[i] or sweep >= last[i]:
+                # What the last sweep's residual leaves open is added.
+                allowance = side.pad + (side.gamma * rise / (1 - side.gamma) if side.gamma < 1 else 0.0)
+                for state in range(n_states):
+                    value = vectors[GUESS, state] + (vectors[CHANGE, state] if newton else 0.0)
+                    vectors[BOUND, state] = 0.0
+                    for action in range(n_actions):
+                        if own_weights[state, action] > 0:
+                            q[state, action] = min(q[state, action] + allowance, side.top)
+                            vectors[BOUND, state] = min(value + allowance, side.ceiling)
+                unfinished[i] = False
+                break
+            if newton:
+                jacobian = (space.row_starts, space.columns, space.slopes)
+                accuracy = max(tolerance[i] / 4, largest / 50)
+                newton_step(*jacobian, vectors[CHANGE], vectors[STEP], work, 10 + sweep, accuracy)
+                # Full steps can go round in a cycle, which steps of changing length break.
+                damping = 1.0 if sweep < FULL_STEPS else 1 / (1 + sweep % 3)
+                for state in range(n_states):
+                    if space.row_starts[state + 1] > space.row_starts[state]:
+                        value = vectors[GUESS, state] + damping * vectors[STEP, state]
+                        vectors[GUESS, state] = min(max(value, side.floor), side.ceiling)
+        left += unfinished[i]
+    return left
 
 
 @inline
 def _sweep(
-    rows: Rows, side: Side, weights: Floats, space: Workspace, newton: bool, backwards: bool
+    rows: Rows, first_pair: int, side: Side, weights: Floats, space: Workspace, newton: bool, backwards: bool
 ) -> tuple[float, float]:
     """Apply the optimistic Bellman operator to the guess: in place, or for `newton` with its Jacobian.
 
@@ -232,8 +260,8 @@ def _sweep(
         value, chosen = 0.0, -1
         for action in range(n_actions):
             if weights[state, action] > 0:
-                pair = state * n_actions + action
-                first, stop = rows.offsets[pair], rows.offsets[pair + 1]
+                pair = np.uint64(first_pair + state * n_actions + action)
+                first, stop = rows.offsets[pair], rows.offsets[pair + np.uint64(1)]
                 mean, nu = optimistic_mean(
                     rows, first, stop, rows.radius[pair], rows.shrink[pair], side.gamma, v, top
                 )
@@ -253,7 +281,9 @@ def _sweep(
             for action in range(0 if side.combine == MEAN else chosen, chosen + 1):
                 weight = weights[state, action]
                 if weight > 0 and value <= side.ceiling:
-                    size, rest = _add_slopes(rows, space, state, action, side.gamma, top, weight, size)
+                    size, rest = _add_slopes(
+                        rows, first_pair, space, state, action, side.gamma, top, weight, size
+                    )
                     unseen += rest
             # The rest of the probability goes to the best outcome that has not been seen.
             space.columns[size] = best_state if top < side.top else n_states
@@ -268,11 +298,19 @@ def _sweep(
 
 @inline
 def _add_slopes(
-    rows: Rows, space: Workspace, state: int, action: int, gamma: float, top: float, weight: float, first: int
+    rows: Rows,
+    first_pair: int,
+    space: Workspace,
+    state: int,
+    action: int,
+    gamma: float,
+    top: float,
+    weight: float,
+    first: int,
 ) -> tuple[int, float]:
     """Append gamma times a pair's most optimistic plausible probabilities. Returns their end, and what they leave."""
     n_states, n_actions = space.q.shape
-    pair, nu, mean = state * n_actions + action, space.nu[action], space.q[state, action]
+    pair, nu, mean = first_pair + state * n_actions + action, space.nu[action], space.q[state, action]
     size, total = first, 0.0
     if mean < top:
         for i in range(rows.offsets[pair], rows.offsets[pair + 1]):

@@ -1,7 +1,8 @@
 """The certificate's three fixed points: the values from above, from below, and a learned policy's from below."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from tabgym.bounds.confidence import START_SHARE, Evidence, Rows, evidence_from,
 from tabgym.bounds.envelope import MAXIMUM, MEAN, MINIMUM, ROUNDING_PAD, Envelope, Side
 from tabgym.mdp.estimation.counts import Counts
 from tabgym.mdp.return_ranges import ReturnRanges
-from tabgym.support.arrays import Bools, Floats, Ints
+from tabgym.support.arrays import Bools, Floats, Ints, reduce_rows
 from tabgym.support.jit import kernel
 
 ACCURACY = 0.02
@@ -44,9 +45,13 @@ class Assumptions(NamedTuple):
 
 
 class Intervals:
-    """The bounds of one learner. Each `update` starts from the last, and must come before any other call."""
+    """The bounds of n learners, each as it would be alone. `update` starts from the last, and must come first.
 
-    def __init__(self, assumptions: Assumptions) -> None:
+    Attributes:
+        consistent: (n,): False where the intervals contradict each other.
+    """
+
+    def __init__(self, assumptions: Assumptions, n: int) -> None:
         self._given = assumptions
         weights, optimal, gamma, (least_reward, best_reward), returns = assumptions[:5]
         low, high = returns.low, returns.high
@@ -58,109 +63,139 @@ class Intervals:
         lower = Side(
             MINIMUM if optimal else MEAN, gamma, -least_reward, final, -high, -floor, -target_floor, pad
         )
-        self._upper, self._lower = Envelope(upper, weights.shape), Envelope(lower, weights.shape)
+        shape = n, len(weights), weights.shape[1]
+        self._upper, self._lower = Envelope(upper, shape), Envelope(lower, shape)
         if optimal:
-            self._learned = Envelope(lower._replace(combine=MEAN, ceiling=-low, top=-low), weights.shape)
+            self._learned = Envelope(lower._replace(combine=MEAN, ceiling=-low, top=-low), shape)
         self._scale = high - target_floor if high - target_floor < math.inf else max(sizes)
-        self._last_policy: Floats = np.empty(0)
-        self._proven = np.empty(len(weights), bool)
-        self._losses = np.zeros(len(weights) + 1)
-        self.consistent = True
+        self._last_policies: Floats | None = None
+        self._proven = np.empty(shape[:2], bool)
+        self._losses = np.zeros((n, len(weights) + 1))
+        self._all = np.ones(n, bool)
+        self.consistent = self._all
 
-    def update(self, counts: Counts, start_counts: Ints | None, slack: float) -> None:
-        """Solve for checked counts, to within `slack` if that is more than the usual tolerance."""
+    def update(self, counts: Counts, start_counts: Sequence[Ints | None], slack: Any) -> None:
+        """Solve for the learners' checked counts, joined, to within `slack` if that is more than is usual."""
         given = self._given
         n_states, n_pairs = len(given.weights), int(np.count_nonzero(given.weights))
         self._evidence = evidence_from(counts, n_states, given.delta / max(n_pairs, 1), given.rewards[0])
-        self._start_evidence = None
-        if given.start is None and start_counts is not None and start_counts.any():
-            self._start_evidence = _start_evidence(start_counts, given.delta * START_SHARE)
-        self._tolerance = max(ACCURACY * self._scale * self._evidence.least_radius, self._upper.side.pad)
-        self._upper.solve(self._evidence.upper, given.weights, max(self._tolerance, slack))
-        self._lower.solve(self._evidence.lower, given.weights, max(self._tolerance, slack))
+        self._starts = [
+            _start_evidence(seen, given.delta * START_SHARE) if seen is not None and seen.any() else None
+            for seen in start_counts
+        ]
+        least_radius = self._evidence.upper.radius.reshape(len(self._all), -1).min(1, initial=1.0)
+        self._tolerance = np.maximum(ACCURACY * self._scale * least_radius, self._upper.side.pad)
+        tolerance = np.maximum(self._tolerance, slack)
+        self._upper.solve(self._evidence.upper, given.weights[None], tolerance, self._all)
+        self._lower.solve(self._evidence.lower, given.weights[None], tolerance, self._all)
         crossed = (self._upper.q < -self._lower.q) & (given.weights > 0)
-        self.consistent = not crossed.any()
+        self.consistent = ~np.asarray(crossed.reshape(len(crossed), -1).any(1))
 
     def state_values(self) -> tuple[Floats, Floats]:
-        """(S,) lower and upper bounds."""
-        return 0.0 - self._lower.v[:-1], self._upper.v[:-1].copy()
+        """(n, S) lower and upper bounds."""
+        return 0.0 - self._lower.v[:, :-1], self._upper.v[:, :-1].copy()
 
     def action_values(self) -> tuple[Floats, Floats]:
-        """(S, A) lower and upper bounds, which mean something only where an action has weight."""
+        """(n, S, A) lower and upper bounds, which mean something only where an action has weight."""
         return 0.0 - self._lower.q, self._upper.q.copy()
 
     def start_interval(self) -> tuple[float, float]:
-        """Bounds on the mean value of an episode's first state."""
-        rows = self._start_evidence and self._start_evidence.upper
+        """The first learner's bounds on the mean value of an episode's first state."""
         # The mean of values at an end of the range could round past it.
         negated_low, high = (
-            min(self._at_start(side.v, rows), side.v[:-1].max()) for side in (self._lower, self._upper)
+            min(self._at_start(side.v, "upper")[0], side.v[0, :-1].max())
+            for side in (self._lower, self._upper)
         )
         return 0.0 - float(negated_low), float(high)
 
     def judge(self, policy: Floats) -> PolicyBounds:
-        """Bound the loss of any (S, A) policy, whose rows are 0 in terminal states."""
-        start_loss = self.start_loss(policy, 0.0)
-        return PolicyBounds(start_loss, float(self._losses.max()), self._proven.copy())
+        """Bound a lone learner's loss under any (S, A) policy, whose rows are 0 in terminal states."""
+        start_loss = self.start_losses(policy[None], 0.0, self._all)[0]
+        return PolicyBounds(float(start_loss), float(self._losses.max()), self._proven[0].copy())
 
-    def start_loss(self, policy: Floats, slack: float) -> float:
-        """The same for the start alone, to within `slack` if that is more than the usual tolerance."""
-        given, losses = self._given, self._losses
-        if not self.consistent:
-            losses[:], self._proven[:] = math.inf, False
-            return math.inf
+    def start_losses(self, policies: Floats, slack: Any, wanted: Bools) -> Floats:
+        """(n,): the same for the start alone, to within `slack` if that is more than is usual, where `wanted`."""
+        given = self._given
+        gaps, wanted = np.full(len(policies), math.inf), wanted & self.consistent
+        self._proven[:] = False
         # At gamma = 1, an action that only ties with the best may be a loop that never collects its value.
-        gap = _largest_gap(self._upper.q, self._lower.q, given.weights, policy, given.gamma < 1, self._proven)
-        if gap < 0:
-            losses[:] = 0
-            return 0.0
-        if given.gamma == 1 and not np.array_equal(policy, self._last_policy):
-            self._learned.restart()
-        self._last_policy = policy
-        if given.all_states_known:
-            self._learned.solve(self._evidence.learned, policy, max(self._tolerance, slack))
-        np.add(self._upper.v, self._learned.v, out=losses)
-        by_gaps = gap / (1 - given.gamma) if given.gamma < 1 else math.inf
-        np.minimum(losses, by_gaps, out=losses)
-        starts = self._start_evidence
-        if starts is None or given.all_states_known:
-            return max(self._at_start(losses, starts and starts.learned), 0.0)
-        # No bound covers a whole distribution over unknown states, but V* less the worst return is a fixed target.
-        return max(min(self._at_start(self._upper.v + self._learned.v, starts.upper), by_gaps), 0.0)
+        ties_prove = given.gamma < 1
+        _largest_gaps(
+            self._upper.q, self._lower.q, given.weights, policies, wanted, ties_prove, self._proven, gaps
+        )
+        if given.all_states_known and (unproven := wanted & (gaps >= 0)).any():
+            if given.gamma == 1:
+                last = policies if self._last_policies is None else self._last_policies
+                self._learned.restart(unproven & (policies != last).any((1, 2)))
+                self._last_policies = np.where(unproven[:, None, None], policies, last)
+            self._learned.solve(
+                self._evidence.learned, policies, np.maximum(self._tolerance, slack), unproven
+            )
+        by_gaps = np.where(gaps < 0, 0.0, gaps / (1 - given.gamma) if given.gamma < 1 else math.inf)
+        return self._losses_at_start(self._learned.v, by_gaps)
 
-    def _at_start(self, values: Floats, rows: Rows | None) -> float:
-        """An upper bound on the mean of (S + 1,) values over the start distribution."""
+    def any_policy_losses(self) -> Floats:
+        """(n,): bounds on the start value that any policy loses, which need no solving."""
+        live = np.append(reduce_rows(np.maximum, self._given.weights) > 0, False)
+        worst = np.where(live, self._learned.side.ceiling, 0.0)
+        return self._losses_at_start(worst, np.full(len(self._all), math.inf))
+
+    def _losses_at_start(self, negated_values: Floats, by_gaps: Floats) -> Floats:
+        """The losses of policies with these lower bounds on their values, which lose at most `by_gaps` anywhere."""
+        differences = self._upper.v + negated_values
+        self._losses = np.minimum(differences, by_gaps[:, None])
+        if self._given.start is not None or self._given.all_states_known:
+            losses = self._at_start(self._losses, "learned")
+        else:
+            # No bound covers a whole distribution over unknown states, but V* less the worst return is a fixed target.
+            losses = np.minimum(self._at_start(differences, "upper"), by_gaps)
+        self._losses[~self.consistent] = math.inf
+        return np.where(self.consistent, np.clip(losses, 0.0, np.where(by_gaps, math.inf, 0.0)), math.inf)
+
+    def _at_start(self, values: Floats, rows: str) -> Floats:
+        """Upper bounds on the means of (n, S + 1) values over the start distribution, by these rows of its evidence."""
         if self._given.start is not None:
             states, probabilities = self._given.start
-            return float(probabilities.dot(values.take(states)))
-        top = float(values[:-1].max())
-        if rows is None or top == math.inf:
-            return top
-        return float(
-            optimistic_mean(rows, 0, len(rows.reward), rows.radius[0], rows.shrink[0], 1.0, values, top)[0]
-        )
+            # In C order, each row is summed in the same way however many rows there are.
+            means: Floats = np.multiply(values[:, states], probabilities, order="C").sum(1)
+            return means
+        tops: Floats = values[:, :-1].max(1)
+        for i, evidence in enumerate(self._starts):
+            if evidence is not None and tops[i] < math.inf:
+                seen: Rows = getattr(evidence, rows)
+                limits = seen.radius[0], seen.shrink[0]
+                tops[i] = optimistic_mean(seen, 0, len(seen.reward), *limits, 1.0, values[i], tops[i])[0]
+        return tops
 
 
-@kernel(nogil=False)
-def _largest_gap(
-    upper: Floats, negated_lower: Floats, available: Floats, policy: Floats, ties_prove: bool, proven: Bools
-) -> float:
-    """How much better another action could be than one that the policy takes; -1 if all states are `proven`."""
-    largest = -1.0
-    for state in range(len(upper)):
-        proven[state] = True
-        for action in range(upper.shape[1]):
-            if policy[state, action] > 0:
-                for rival in range(upper.shape[1]):
-                    gap = upper[state, rival] + negated_lower[state, action]
-                    if (
-                        rival != action
-                        and available[state, rival] > 0
-                        and not (gap < 0 or (ties_prove and gap == 0))
-                    ):
-                        proven[state] = False
-                        largest = max(largest, gap)
-    return largest
+@kernel
+def _largest_gaps(
+    upper: Floats,
+    negated_lower: Floats,
+    available: Floats,
+    policies: Floats,
+    wanted: Bools,
+    ties_prove: bool,
+    proven: Bools,
+    gaps: Floats,
+) -> None:
+    """How much better another action could be than one that a policy takes; -1 if all its states are `proven`."""
+    n, n_states, n_actions = upper.shape
+    for i in range(n):
+        if not wanted[i]:
+            continue
+        largest = -1.0
+        for state in range(n_states):
+            worst = -math.inf
+            for action in range(n_actions):
+                if policies[i, state, action] > 0:
+                    for rival in range(n_actions):
+                        if rival != action and available[state, rival] > 0:
+                            gap = upper[i, state, rival] + negated_lower[i, state, action]
+                            worst = gap if gap > worst else worst
+            proven[i, state] = worst < 0 or (ties_prove and worst == 0)
+            largest = worst if worst > largest and not proven[i, state] else largest
+        gaps[i] = largest
 
 
 def _start_evidence(start_counts: Ints, delta: float) -> Evidence:

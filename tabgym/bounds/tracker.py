@@ -5,25 +5,26 @@ last ones, only when the data has grown enough to narrow them.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from tabgym.bounds.certificate import bounded_entries, largest_error
+from tabgym.bounds.certificate import largest_errors, only_in
 from tabgym.bounds.certifier import Certifier
 from tabgym.bounds.intervals import Intervals
-from tabgym.mdp.estimation.counts import Counts
-from tabgym.support.arrays import Array, Floats
+from tabgym.support.arrays import Array, Floats, reduce_rows, stacked
 
 GROWTH = 1.9
 """The intervals are renewed when the data has grown by this factor. Widths fall about as its square root."""
 SLACK = 0.05
 """Between checkpoints, fixed points are solved only to this share of the last bound."""
+VACUOUS = 0.85
+"""If a policy's loss bound is this share of the one for all policies, the latter serves until the next renewal."""
 
 
 class BoundTracker:
-    """`bound/certificate` and `bound/policy_loss` for one learner, as its run goes on.
+    """`bound/certificate` and `bound/policy_loss` for a learner, as its run goes on.
 
     Args:
         certifier: The learner's assumptions, from `agent.certifier(delta)`.
@@ -46,101 +47,100 @@ class BoundTracker:
 
     def _start_over(self, certifier: Certifier) -> None:
         self._certifier = certifier
-        self._intervals = Intervals(certifier.assumptions)
-        self._one_hot = np.eye(certifier.available.shape[1])
-        self._live = (
-            np.broadcast_to(certifier.assumptions.weights.any(1, keepdims=True), certifier.available.shape)
-            * 1.0
-        )
-        self._steps, self._final = -1, False
-        self._error = self._loss = 0.0
-        self._limits: tuple[Array, Floats, Floats] | None = None
-        self._entries: Array | None = None
-        self._policy = b""
+        self._steps = -1
 
-    def measure(
-        self, agent: Any, final: bool = False, *, estimate: Any = None, policy: Any = None
-    ) -> dict[str, float]:
+    def measure(self, agent: Any, final: bool = False) -> dict[str, float]:
         """The metrics of an agent now, by tag.
 
         Args:
             agent: The learner.
             final: Whether to solve afresh, which gives the numbers of `agent.certificate()`.
-            estimate: `agent.estimate`, if it has been read already.
-            policy: `agent.policy`, likewise.
         """
-        found: dict[str, float] = {}
-        if agent.task.foreign and not np.array_equal(agent.task.available, self._certifier.available):
-            self._start_over(
-                agent.certifier(self._certifier.delta)
-            )  # the env's masks have ruled out more actions
-        if self.tags and (final or self.due(agent.steps)):
-            self.refresh(agent.steps, agent.counts(), agent.start_counts, final)
-        if "bound/certificate" in self.tags:
-            estimate = agent.estimate if estimate is None else estimate
-            if estimate is not None:
-                found["bound/certificate"] = self.error_bound(estimate)
-        if "bound/policy_loss" in self.tags:
-            found["bound/policy_loss"] = self.loss_bound(agent.policy if policy is None else policy)
+        has_estimate = "bound/certificate" in self.tags and agent.estimate is not None
+        estimates = agent.estimate[None] if has_estimate else None
+        policies = agent.policy[None] if "bound/policy_loss" in self.tags else None
+        return {
+            tag: float(row[0]) for tag, row in self.measure_all([agent], estimates, policies, final).items()
+        }
+
+    def measure_all(
+        self, agents: Sequence[Any], estimates: Floats | None, policies: Array | None, final: bool = False
+    ) -> dict[str, Floats]:
+        """`measure` for several agents at once, which gives each the numbers that a tracker of its own would.
+
+        Args:
+            agents: The same learners each time. All must have drawn equally many transitions.
+            estimates: Their estimates, stacked, if `bound/certificate` is wanted.
+            policies: Their policies, stacked, if `bound/policy_loss` is wanted.
+            final: As in `measure`.
+        """
+        first = agents[0]
+        if first.task.foreign and not np.array_equal(first.task.available, self._certifier.available):
+            self._start_over(first.certifier(self._certifier.delta))  # masks have ruled out more actions
+        if self.tags and (final or first.steps > GROWTH * self._steps):
+            self._renew(agents, final)
+        found = {}
+        if estimates is not None:
+            found["bound/certificate"] = self._error_bounds(estimates)
+        if policies is not None:
+            found["bound/policy_loss"] = self._loss_bounds(policies)
         return found
 
-    def due(self, steps: int) -> bool:
-        """Whether `refresh` is worth its cost.
+    def _renew(self, agents: Sequence[Any], final: bool) -> None:
+        if final or self._steps < 0:
+            self._intervals = Intervals(self._certifier.assumptions, len(agents))
+            self._errors, self._losses = np.zeros((2, len(agents)))
+        known = np.array([self._errors, self._losses])
+        least = np.where(known > 0, known, math.inf).min(0)
+        counts = [agent.counts() for agent in agents]
+        self._certifier.update(
+            self._intervals, counts, [agent.start_counts for agent in agents], _slack(least)
+        )
+        self._scored = [
+            self._certifier.states_met(own) if self._states is None else self._states for own in counts
+        ]
+        self._steps, self._final = agents[0].steps, final
+        self._limits: tuple[Floats, Floats] | None = None
+        self._policies: Array | None = None
+        self._vacuous = np.zeros(len(agents), bool)
 
-        Args:
-            steps: The number of transitions drawn so far.
-        """
-        return steps > GROWTH * self._steps
-
-    def refresh(self, steps: int, counts: Counts, start_counts: Any = None, final: bool = False) -> None:
-        """Solve the intervals for new counts.
-
-        Args:
-            steps: The number of transitions drawn so far.
-            counts: Their outcomes.
-            start_counts: (S,): how often each state began an episode, where the start distribution is unknown.
-            final: Whether to solve afresh and in full.
-        """
-        if final:
-            self._intervals = Intervals(self._certifier.assumptions)
-        known = [bound for bound in (self._error, self._loss) if 0 < bound < math.inf]
-        slack = 0.0 if final else SLACK * min(known, default=0.0)
-        self._certifier.update(self._intervals, counts, start_counts, slack)
-        self._counts, self._steps, self._final = counts, steps, final
-        self._limits, self._policy = None, b""
-
-    def error_bound(self, estimate: Floats) -> float:
-        """At least the largest error of an estimate.
-
-        Args:
-            estimate: A table of the same shape each time.
-        """
-        if not self._intervals.consistent:
-            return math.inf
+    def _error_bounds(self, estimates: Floats) -> Floats:
         if self._limits is None:
-            lower, upper = self._certifier.tables(self._intervals, estimate.shape)
-            if self._states is None or self._entries is None:
-                states = self._certifier.states_met(self._counts) if self._states is None else self._states
-                self._entries = bounded_entries(upper, states)
-            self._limits = self._entries, lower.take(self._entries), upper.take(self._entries)
-        self._error = largest_error(estimate, *self._limits)
-        return self._error
+            lower, upper = self._certifier.tables(self._intervals, estimates.shape[1:])
+            self._limits = lower, stacked(list(map(only_in, self._scored, upper)))
+        self._errors = np.where(
+            self._intervals.consistent, largest_errors(estimates, *self._limits), math.inf
+        )
+        return self._errors
 
-    def loss_bound(self, policy: Array) -> float:
-        """At least the start value that a policy loses.
+    def _loss_bounds(self, policies: Array) -> Floats:
+        wanted, renewed = ~self._vacuous, self._policies is None
+        if self._policies is not None and self._policies.shape == policies.shape:
+            wanted &= (policies != self._policies).reshape(len(policies), -1).any(1)
+        if wanted.any():
+            self._policies = policies.copy()
+            slack = 0.0 if self._final else _slack(self._losses)
+            solved = self._intervals.start_losses(self._probabilities(policies), slack, wanted)
+            self._losses = np.where(wanted, solved, self._losses)
+        if renewed and not self._final:
+            most = self._intervals.any_policy_losses()
+            self._vacuous = self._losses >= VACUOUS * most
+            self._losses = np.where(self._vacuous, most, self._losses)
+        return self._losses
 
-        Args:
-            policy: (S,) actions or (S, A) probabilities.
-        """
-        if (key := policy.tobytes()) != self._policy:
-            weights = (
-                self._one_hot.take(policy, 0) if policy.ndim == 1 else np.array(policy, float, order="C")
-            )
-            if weights.shape != self._certifier.available.shape:
-                raise ValueError(
-                    f"a policy of shape {policy.shape} does not fit {self._certifier.available.shape}"
-                )
-            weights *= self._live
-            slack = 0.0 if self._final or self._loss == math.inf else SLACK * self._loss
-            self._policy, self._loss = key, self._intervals.start_loss(weights, slack)
-        return self._loss
+    def _probabilities(self, policies: Array) -> Floats:
+        """(n, S, A), with 0 in terminal states."""
+        weights = self._certifier.assumptions.weights
+        table = (
+            np.eye(weights.shape[1]).take(policies, 0)
+            if policies.ndim == 2
+            else np.array(policies, float, order="C")
+        )
+        if table.shape != (len(self._losses), *weights.shape):
+            raise ValueError(f"a policy of shape {policies.shape[1:]} does not fit {weights.shape}")
+        table[:, reduce_rows(np.maximum, weights) == 0] = 0
+        return table
+
+
+def _slack(bounds: Floats) -> Floats:
+    return np.where(bounds < math.inf, SLACK * bounds, 0.0)

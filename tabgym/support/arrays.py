@@ -1,5 +1,7 @@
 """Array types, and small operations on arrays that are cut into segments by an array of offsets."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -11,6 +13,7 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
 SHORT_ROW = 16
+CACHE_LINE, HUGE_PAGE = 64, 2**21
 
 _A = TypeVar("_A", bound=Array)
 
@@ -19,6 +22,32 @@ def read_only(array: _A) -> _A:
     """Lock `array` against writes, and return it."""
     array.flags.writeable = False
     return array
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    """`np.zeros`, for a table that is read at random: its rows span as few cache lines and pages as they can."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < HUGE_PAGE // 32:
+        return np.zeros(shape, dtype)
+    unit = HUGE_PAGE if size >= HUGE_PAGE // 2 else CACHE_LINE
+    # NumPy asks for huge pages only for two or more.
+    memory = np.zeros((-(-size // unit) + 1) * unit, np.uint8)
+    start = -memory.ctypes.data % unit
+    return np.ndarray(shape, dtype, memory, start)
+
+
+def joined(arrays: Sequence[Any]) -> Array:
+    """The entries of some arrays, flat. NumPy would let go of the GIL for each, which slows two threads down."""
+    if len({array.dtype for array in arrays}) > 1 or not all(array.flags.c_contiguous for array in arrays):
+        return np.concatenate(arrays, axis=None)
+    return np.frombuffer(bytearray().join(arrays), arrays[0].dtype)
+
+
+def stacked(arrays: Sequence[Array]) -> Array:
+    """`np.stack`, by way of `joined`."""
+    if len(shapes := {array.shape for array in arrays}) != 1:
+        raise ValueError(f"tables of the shapes {sorted(shapes)} cannot be stacked")
+    return joined(arrays).reshape(len(arrays), *arrays[0].shape)
 
 
 def reduce_rows(operation: np.ufunc, table: Array) -> Array:

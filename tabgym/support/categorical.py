@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tabgym.support.arrays import Array, Floats, Ints, offsets_from_sizes, read_only
+from tabgym.support.arrays import Array, Floats, Ints, aligned_zeros, offsets_from_sizes, read_only
 from tabgym.support.binomial import binomial
 from tabgym.support.jit import borrow, inline, kernel, multiply_high, pick
 from tabgym.support.streams import Stream, bits
@@ -18,16 +18,21 @@ class Categorical(NamedTuple):
 
     offsets: Ints
     alias: Array
-    """uint64 (items, 2): the chance of keeping an item, times 2**64, and the item to take otherwise."""
+    """uint64 rows that begin with the chance of keeping an item, times 2**64, and the item to take otherwise."""
     probability: Floats
 
 
 def categorical(offsets: Ints, probability: Floats) -> Categorical:
     """The tables for distributions that have been checked already. Takes over both arrays."""
     offsets, probability = read_only(offsets), read_only(probability)
-    alias = np.empty((len(probability), 2), np.uint64)  # NumPy asks for huge pages, which Numba does not
-    _fill_alias_table(alias, offsets, probability)
-    return Categorical(offsets, read_only(alias), probability)
+    return Categorical(offsets, read_only(alias_table(offsets, probability)), probability)
+
+
+def alias_table(offsets: Ints, probability: Floats, columns: int = 2) -> Array:
+    """The `alias` of read-only distributions. Any columns after the second are left to the caller."""
+    alias = aligned_zeros((len(probability), columns), np.uint64)
+    _fill_alias_table(alias, offsets, probability, np.empty(len(probability)))
+    return alias
 
 
 def from_rows(table: Floats) -> tuple[Categorical, Ints]:
@@ -43,10 +48,10 @@ def draw(offsets: Ints, alias: Array, row: int, stream: Stream) -> Any:
     first = np.uint64(offsets[np.uint64(row)])
     size = np.uint64(offsets[np.uint64(row + 1)]) - first
     random = bits(stream)
-    item = first + multiply_high(random, size)
     if size == 1:
-        return item
-    return pick(random * size < alias.flat[item + item], item, alias.flat[item + item + np.uint64(1)])
+        return first
+    item = first + multiply_high(random, size)
+    return pick(random * size < alias[item, 0], item, alias[item, 1])
 
 
 @kernel
@@ -87,8 +92,7 @@ def draw_counts(tables: Categorical, rows: Ints, n: Ints, stream: Stream) -> tup
 
 
 @kernel
-def _fill_alias_table(alias: Array, offsets: Ints, probability: Floats) -> None:
-    share = np.empty(len(probability))
+def _fill_alias_table(alias: Array, offsets: Ints, probability: Floats, share: Floats) -> None:
     for row in range(len(offsets) - 1):
         first, stop = offsets[row], offsets[row + 1]
         for item in range(first, stop):

@@ -167,7 +167,7 @@ def test_a_policy_that_loops_for_nothing_loses_everything():
     agent = tg.agents.PhasedQ(tg.envs.GenerativeEnv(mdp), n=10**6).learn(phases=3)
     tracker = BoundTracker(agent.certifier())
     assert tracker.measure(agent)["bound/policy_loss"] < 1e-4
-    assert tracker.loss_bound(np.array([0])) == 1
+    assert tracker.measure_all([agent], None, np.array([[0]]))["bound/policy_loss"] == 1
     assert not agent.certifier().certificate(agent.counts(), learned_policy=[0]).policy_is_optimal
 
 

@@ -16,13 +16,12 @@ from tabgym.agents.core.schedules import (
     Schedule,
     current,
     step_size,
-    values_after,
     visit,
 )
 from tabgym.agents.core.settings import is_built_in
 from tabgym.bounds.ranges import value_range
 from tabgym.support import checks
-from tabgym.support.arrays import Array, Floats, Ints
+from tabgym.support.arrays import Array, Floats, Ints, aligned_zeros
 from tabgym.support.jit import inline
 from tabgym.support.streams import Stream
 
@@ -34,7 +33,6 @@ class Tables(NamedTuple):
 
     q: Floats
     visits: Ints
-    step_sizes: Floats
     gamma: float
     alpha: Rate
     exploration: Exploration
@@ -51,13 +49,13 @@ def act(t: Tables, state: int, rng: Stream) -> int:
 def next_step_size(t: Tables, state: int, action: int) -> float:
     """Count a visit to the pair, and return its step size."""
     count_state(t.exploration, state)
-    return visit(t.alpha, t.visits, t.step_sizes, (state, action))
+    return visit(t.alpha, t.visits, (state, action))
 
 
 @inline
 def current_step_size(t: Tables, state: int, action: int) -> float:
     """The pair's step size, without counting a visit."""
-    return current(t.alpha, t.step_sizes, (state, action))
+    return current(t.alpha, t.visits, (state, action))
 
 
 class ControlAgent(OnlineAgent):
@@ -79,12 +77,10 @@ class ControlAgent(OnlineAgent):
     saved: ClassVar[Mapping[str, str]] = {
         "q": "tables.q",
         "visits": "tables.visits",
-        "step_sizes": "tables.step_sizes",
         "alpha": "tables.alpha",
         "softmax": "tables.exploration.softmax",
         "exploration": "tables.exploration.decay",
         "state_visits": "tables.exploration.visits",
-        "exploration_rates": "tables.exploration.amounts",
         "memory": "tables.memory",
     }
 
@@ -118,9 +114,7 @@ class ControlAgent(OnlineAgent):
         q = self.new_table(initial_value, self.task.available.shape)
         rate = step_size(alpha, self.gamma)
         how = exploration(epsilon, temperature, self.gamma, len(q))
-        self.tables = Tables(
-            q, np.zeros(q.shape, np.int64), np.full(q.shape, rate.start), self.gamma, rate, how, 0
-        )
+        self.tables = Tables(q, aligned_zeros(q.shape, np.int64), self.gamma, rate, how, 0)
 
     def default_alpha(self) -> Schedule:
         """The step size if none is given."""
@@ -141,8 +135,7 @@ class ControlAgent(OnlineAgent):
     def change_setting(self, name: str, value: Any) -> None:
         t = self.tables
         if name == "alpha":
-            rate = self.caught_up(step_size(value, self.gamma))
-            self.tables = t._replace(alpha=rate, step_sizes=values_after(rate, t.visits))
+            self.tables = t._replace(alpha=self.caught_up(step_size(value, self.gamma)))
         elif name in ("epsilon", "temperature"):
             if value is None:
                 raise ValueError(
@@ -151,9 +144,7 @@ class ControlAgent(OnlineAgent):
             given = {"epsilon": None, "temperature": None, name: value}
             how = exploration(given["epsilon"], given["temperature"], self.gamma, len(t.q))
             rate, visits = self.caught_up(how.decay), t.exploration.visits
-            self.tables = t._replace(
-                exploration=Exploration(how.softmax, rate, visits, values_after(rate, visits))
-            )
+            self.tables = t._replace(exploration=Exploration(how.softmax, rate, visits))
             for setting, chosen in given.items():
                 self.record_setting(setting, chosen)
         else:
@@ -162,9 +153,9 @@ class ControlAgent(OnlineAgent):
     def tables_by_state(self) -> list[Array]:
         t, unused = self.tables, []
         if t.alpha.clock != VISITS:
-            unused += [t.visits, t.step_sizes]
+            unused.append(t.visits)
         if t.exploration.decay.clock != VISITS:
-            unused += [t.exploration.visits, t.exploration.amounts]
+            unused.append(t.exploration.visits)
         return [table for table in super().tables_by_state() if not any(table is other for other in unused)]
 
     def choose(self, states: Ints, deterministic: bool) -> Ints:

@@ -8,18 +8,17 @@ import numpy as np
 from tabgym.agents.control.base import ControlAgent, Tables, act
 from tabgym.agents.core.exploration import count_state, greedy
 from tabgym.agents.core.rule import Rule
-from tabgym.agents.core.schedules import POLYNOMIAL, Decay, Schedule, values_after, visit
+from tabgym.agents.core.schedules import POLYNOMIAL, Decay, Schedule, visit
 from tabgym.support.arrays import Floats, Ints
 from tabgym.support.jit import inline
 from tabgym.support.streams import Stream, below
 
 
 class Halves(NamedTuple):
-    """Two estimates, each (S, A), with their visits and step sizes. The agent's q is their mean."""
+    """Two estimates, each (S, A), with their visits. The agent's q is their mean."""
 
     q: Floats
     visits: Ints
-    step_sizes: Floats
 
 
 @inline
@@ -27,12 +26,12 @@ def update(
     t: Tables, s: int, a: int, r: float, s2: int, terminated: bool, truncated: bool, rng: Stream
 ) -> None:
     """One half, drawn at random, picks the next action, and the other values it."""
-    q, visits, step_sizes = t.memory
+    q, visits = t.memory
     i = below(rng, 2)
     a2 = greedy(q[i, :, : t.q.shape[1]], s2, rng)  # the slice tells the compiler the number of actions
     target = r if terminated else r + t.gamma * q[1 - i, s2, a2]
     count_state(t.exploration, s)
-    q[i, s, a] += visit(t.alpha, visits, step_sizes, (i, s, a)) * (target - q[i, s, a])
+    q[i, s, a] += visit(t.alpha, visits, (i, s, a)) * (target - q[i, s, a])
     t.q[s, a] = (q[0, s, a] + q[1, s, a]) / 2
 
 
@@ -60,7 +59,7 @@ class DoubleQLearning(ControlAgent):
     def __init__(self, env: gym.Env[Any, Any], **options: Any) -> None:
         super().__init__(env, **options)
         t = self.tables
-        self.remember(Halves._make(np.stack([table, table]) for table in (t.q, t.visits, t.step_sizes)))
+        self.remember(Halves._make(np.stack([table, table]) for table in (t.q, t.visits)))
 
     def default_alpha(self) -> Schedule:
         return POLYNOMIAL
@@ -68,9 +67,3 @@ class DoubleQLearning(ControlAgent):
     def default_epsilon(self) -> Schedule:
         # Without Q-learning's upward bias, an early punishment can keep it from a path for good.
         return Decay(start=1.0, power=0.5, delay=1000.0, floor=0.3)
-
-    def change_setting(self, name: str, value: Any) -> None:
-        super().change_setting(name, value)
-        if name == "alpha":
-            halves = self.tables.memory
-            halves.step_sizes[:] = values_after(self.tables.alpha, halves.visits)

@@ -1,13 +1,15 @@
 """Many seeds of one agent, advanced together."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tabgym.agents.core.agent import BaseAgent
-from tabgym.agents.core.driving.drivers import CompiledDriver
-from tabgym.agents.core.driving.loops import new_progress
+from tabgym.agents.core.driving.drivers import CompiledDriver, Prepared
+from tabgym.agents.core.driving.loops import DONE, STATUS, WANTED, new_progress
+from tabgym.agents.core.free_loops import may_have_free_loops
 from tabgym.agents.core.online import OnlineAgent
 from tabgym.errors import DivergenceError
 from tabgym.support.interrupts import held_back
@@ -30,51 +32,85 @@ class AgentBatch:
         self.agents: list[Any] = list(agents)
         self.diverged: dict[int, DivergenceError] = {}
         self._pace = Pace()
-        self._compiled = [
-            isinstance(agent, OnlineAgent)
-            and type(agent).advance is OnlineAgent.advance
-            and isinstance(agent.driver, CompiledDriver)
-            for agent in agents
-        ]
+        self._others = [i for i, agent in enumerate(agents) if not _is_compiled(agent)]
+        self._cohorts: list[_Cohort] = []
+        self._grouped_without = -1
 
     def advance(self, total: int) -> bool:
         """Learn for a fraction of a second towards `total` transitions each. Returns whether all are there."""
-        behind = [i for i, agent in enumerate(self.agents) if agent.steps < total and i not in self.diverged]
         with held_back():
-            if any(self._advance_alone(i, total) for i in behind if not self._compiled[i]):
+            if any(self._advance_alone(i, total) for i in self._others):
                 return False
-            groups: dict[Any, list[int]] = {}
-            for i in behind:
-                if self._compiled[i]:
-                    loop, _, packed = self.agents[i].driver.prepared(self.agents[i])[:3]
-                    # The first word of a packed context is the code of its type, or 0 if it cannot be shared.
-                    groups.setdefault((loop, packed.item(0) or -1 - i), []).append(i)
-            return all(self._advance_together(members, total) for members in groups.values())
+            if self._grouped_without != len(self.diverged) or not all(map(_Cohort.holds, self._cohorts)):
+                self._group()
+            return all(self._advance_together(cohort, total) for cohort in self._cohorts)
+
+    def _group(self) -> None:
+        by_kind: dict[Hashable, list[int]] = {}
+        for i in sorted({*range(len(self.agents))} - {*self._others, *self.diverged}):
+            by_kind.setdefault(self.agents[i].driver.prepared(self.agents[i]).kind, []).append(i)
+        self._cohorts = [_Cohort(members, [self.agents[i] for i in members]) for members in by_kind.values()]
+        self._grouped_without = len(self.diverged)
 
     def _advance_alone(self, i: int, total: int) -> bool:
+        agent = self.agents[i]
         try:
-            return bool(self.agents[i].advance(total - self.agents[i].steps))
+            return i not in self.diverged and agent.steps < total and bool(agent.advance(total - agent.steps))
         except DivergenceError as error:
             self.diverged[i] = error
             return False
 
-    def _advance_together(self, members: list[int], total: int) -> bool:
-        agents = [self.agents[i] for i in members]
-        missing = np.array([agent._before_deflation(total - agent.steps) for agent in agents])
-        prepared = [agent.driver.prepared(agent) for agent in agents]
-        loop, context = prepared[0][:2]
-        contexts = np.array([parts[2] for parts in prepared])
-        with self._pace.timed(int(missing.max()) * len(agents)) as steps:
-            progress = new_progress(np.minimum(missing, max(steps // len(agents), 1)))
-            loop(context, contexts, progress)
+    def _advance_together(self, cohort: "_Cohort", total: int) -> bool:
+        agents = cohort.agents
+        missing = [total - agent.steps for agent in agents]
+        if (most := max(missing)) <= 0:
+            return True
+        allowed = list(map(OnlineAgent._before_deflation, agents, missing)) if cohort.deflates else missing
+        with self._pace.timed(most * len(agents)) as steps:
+            progress = new_progress(np.minimum(allowed, max(steps // len(agents), 1)))
+            cohort.prepared[0].run(cohort.addresses, progress)
+        taken = progress[:, DONE].tolist()
+        for agent, done in zip(agents, taken, strict=True):
+            agent.driver.count(agent, done)
+        if cohort.deflates or progress[:, STATUS].any():
+            self._respond(cohort, progress.tolist())
+        return all(map(operator.ge, taken, missing))
+
+    def _respond(self, cohort: "_Cohort", progress: list[list[int]]) -> None:
+        """Let each agent replan or deflate, even if another raises."""
         failure = None
-        for i, agent, row in zip(members, agents, progress.tolist(), strict=True):
+        for i, agent, row in zip(cohort.members, cohort.agents, progress, strict=True):
             try:
-                agent._after_steps(agent.driver.settle(agent, row))
+                if row[WANTED] > 0:
+                    agent._after_steps(agent.driver.checked_status(agent, row))
             except DivergenceError as error:
                 self.diverged[i] = error
-            except Exception as error:  # the other agents' steps must be counted first
+            except Exception as error:
                 failure = failure or error
         if failure:
             raise failure
-        return all(agent.steps >= total for agent in agents)
+
+
+class _Cohort:
+    """The agents that one compiled call can serve, and their positions in the batch."""
+
+    def __init__(self, members: list[int], agents: list[Any]) -> None:
+        self.members, self.agents = members, agents
+        self.prepared: list[Prepared] = [agent.driver.prepared(agent) for agent in agents]
+        self.addresses = np.array([prepared.addresses for prepared in self.prepared])
+        self.deflates = any(agent.deflates and may_have_free_loops(agent) for agent in agents)
+
+    def holds(self) -> bool:
+        """Whether no agent has had its tables or its env replaced."""
+        return all(
+            agent.driver.prepared(agent) is prepared
+            for agent, prepared in zip(self.agents, self.prepared, strict=True)
+        )
+
+
+def _is_compiled(agent: BaseAgent) -> bool:
+    return (
+        isinstance(agent, OnlineAgent)
+        and type(agent).advance is OnlineAgent.advance
+        and isinstance(agent.driver, CompiledDriver)
+    )

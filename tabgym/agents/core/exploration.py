@@ -5,21 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tabgym.agents.core.schedules import SMALLEST, Rate, Schedule, as_rate, current, visit
+from tabgym.agents.core.schedules import SMALLEST, VISITS, Rate, Schedule, as_rate, current
 from tabgym.support.arrays import Floats, Ints
-from tabgym.support.jit import inline, pick
-from tabgym.support.streams import Stream, below, uniform
+from tabgym.support.jit import inline, opaque, pick
+from tabgym.support.streams import Stream, below, bits, uniform
 
 LOWEST = float(np.finfo(float).min)
 
 
 class Exploration(NamedTuple):
-    """Epsilon-greedy or softmax. If the schedule goes by visits, each state has its own count and amount."""
+    """Epsilon-greedy or softmax. If the schedule goes by visits, each state has its own count."""
 
     softmax: bool
     decay: Rate
     visits: Ints
-    amounts: Floats
 
 
 def exploration(epsilon: Any, temperature: Schedule | None, gamma: float, n_states: int) -> Exploration:
@@ -31,9 +30,7 @@ def exploration(epsilon: Any, temperature: Schedule | None, gamma: float, n_stat
         if rate.start == 0:
             raise ValueError("temperature must be positive; epsilon=0 is greedy")
         rate = rate._replace(floor=max(rate.floor, SMALLEST))
-    return Exploration(
-        temperature is not None, rate, np.zeros(n_states, np.int64), np.full(n_states, rate.start)
-    )
+    return Exploration(temperature is not None, rate, np.zeros(n_states, np.int64))
 
 
 @inline
@@ -60,19 +57,35 @@ def epsilon_greedy(q: Floats, state: int, epsilon: float, rng: Stream) -> int:
         epsilon: The probability of a random action.
         rng: The random stream that the rule was given.
     """
-    return _any_from(q, state, LOWEST, rng) if uniform(rng) < epsilon else greedy(q, state, rng)
+    # Both actions are found, since a branch that goes either way at random costs more than either.
+    random = bits(rng)
+    explores = np.int64(random >> np.uint64(32)) < epsilon * 2.0**32
+    guess = (np.int64(np.uint32(random)) * q.shape[1]) >> 32
+    winner, best, runner_up = _ranked(q, state)
+    mask = opaque(-np.int64(explores))
+    action: int = winner ^ ((winner ^ guess) & mask)
+    if (mask & (q[state, guess] >= LOWEST)) | (~mask & (best > runner_up)):
+        return action
+    return _any_from(q, state, LOWEST if explores else best, rng)
 
 
 @inline
 def greedy(q: Floats, state: int, rng: Stream) -> int:
     """A best action."""
-    best, winner, runner_up = -math.inf, 0, -math.inf
-    for action in range(q.shape[1]):
+    winner, best, runner_up = _ranked(q, state)
+    return winner if best > runner_up else _any_from(q, state, best, rng)
+
+
+@inline
+def _ranked(q: Floats, state: int) -> tuple[int, float, float]:
+    """The first best action, its value, and the best value among the others."""
+    best, winner, runner_up = q[state, 0], 0, -math.inf
+    for action in range(1, q.shape[1]):
         value = q[state, action]
         winner = pick(value > best, action, winner)
         runner_up = max(runner_up, min(value, best))
         best = max(value, best)
-    return winner if best > runner_up else _any_from(q, state, best, rng)
+    return winner, best, runner_up
 
 
 @inline
@@ -112,14 +125,14 @@ def softmax(q: Floats, state: int, temperature: float, rng: Stream) -> int:
 @inline
 def explore(how: Exploration, q: Floats, state: int, rng: Stream) -> int:
     """An action of the behaviour policy."""
-    amount = current(how.decay, how.amounts, state)
+    amount = current(how.decay, how.visits, state)
     return softmax(q, state, amount, rng) if how.softmax else epsilon_greedy(q, state, amount, rng)
 
 
 @inline
 def expected_value(how: Exploration, q: Floats, state: int) -> float:
     """The mean of q[state] under the behaviour policy."""
-    amount = current(how.decay, how.amounts, state)
+    amount = current(how.decay, how.visits, state)
     best = best_value(q, state)
     total = weighted = 0.0
     for action in range(q.shape[1]):
@@ -133,4 +146,5 @@ def expected_value(how: Exploration, q: Floats, state: int) -> float:
 @inline
 def count_state(how: Exploration, state: int) -> None:
     """Count a visit to a state, for an exploration schedule that goes by visits."""
-    visit(how.decay, how.visits, how.amounts, state)
+    if how.decay.clock == VISITS:
+        how.visits[state] += 1

@@ -414,6 +414,14 @@ class OnlineAgent(Agent):
         pairs = states * shape[1] + self._draw_actions(states, new_stream(self.seeds(2)))
         return np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape) / POLICY_DRAWS
 
+    @property
+    def _policy_is_argmax(self) -> bool:
+        """Whether `policy` is the first best action of each row of `estimate`, so that many can be read at once."""
+        inherited = type(self).policy is OnlineAgent.policy
+        return (
+            inherited and self.target_policy is None and self._has_action_values and not self._greedy_can_loop
+        )
+
     def choose(self, states: Ints, deterministic: bool) -> Ints:
         if not deterministic:
             return self._draw_actions(states, self._acting_rng)

@@ -1,12 +1,13 @@
 """Step sizes and exploration rates that change with a count of visits, steps or episodes."""
 
+import functools
 import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tabgym.support import checks
-from tabgym.support.arrays import Floats, Ints
+from tabgym.support import checks, interpolation
+from tabgym.support.arrays import Floats, Ints, read_only
 from tabgym.support.jit import inline
 
 CLOCKS = ("visits", "steps", "episodes")
@@ -80,6 +81,8 @@ Schedule: TypeAlias = float | str | Decay | LinearDecay | ExponentialDecay
 POLYNOMIAL = Decay(power=0.6)
 SMALLEST = 1e-300
 """Exponential schedules stop here, since arithmetic on subnormal numbers is very slow."""
+_NO_TABLE = read_only(np.zeros((0, interpolation.TERMS)))
+_UNTIMED = np.zeros(2)
 
 
 class Rate(NamedTuple):
@@ -95,10 +98,27 @@ class Rate(NamedTuple):
     clock: int
     now: Floats
     """Unless it goes by visits: the steps or episodes counted so far, and the current value."""
+    table: Floats = _NO_TABLE
+    """For `interpolate`: the values as a function of n, before the floor is applied."""
 
 
 def as_rate(name: str, schedule: Schedule, gamma: float, high: float = 1.0) -> Rate:
     """Check a schedule whose values may not exceed `high`."""
+    return with_table(_checked(name, schedule, gamma, high))
+
+
+def with_table(rate: Rate) -> Rate:
+    """A schedule with the table that its other fields imply."""
+    return rate._replace(table=_NO_TABLE if rate.clock == CONSTANT else _table(rate[:5]))
+
+
+@functools.lru_cache(64)
+def _table(numbers: tuple[float, float, float, float, int]) -> Floats:
+    rate = Rate(*numbers, VISITS, _UNTIMED)
+    return interpolation.tabulate(functools.partial(_formula.py_func, rate))  # type: ignore[attr-defined]
+
+
+def _checked(name: str, schedule: Schedule, gamma: float, high: float) -> Rate:
     if isinstance(schedule, str):
         schedule = _named(name, schedule, gamma)
     if not isinstance(schedule, Decay | LinearDecay | ExponentialDecay):
@@ -157,19 +177,8 @@ def rates_in(tables: Any) -> list[Rate]:
 
 def catch_up(rate: Rate, steps: int, episodes: int) -> None:
     """Bring a new schedule to where an agent is."""
-    if rate.clock in (STEPS, EPISODES):
-        count = steps if rate.clock == STEPS else episodes
-        rate.now[:] = count, nth_value.py_func(rate, count + 1)  # type: ignore[attr-defined]
-
-
-def values_after(rate: Rate, visits: Ints) -> Floats:
-    """The value that comes next for each entry of a table of visits."""
-    counts, positions = np.unique(visits, return_inverse=True)
-    values = np.array([nth_value.py_func(rate, count + 1) for count in counts.tolist()])  # type: ignore[attr-defined]
-    return values[positions].reshape(visits.shape)
-
-
-_UNTIMED = np.zeros(2)
+    if rate.clock in (STEPS, EPISODES) and (count := steps if rate.clock == STEPS else episodes):
+        rate.now[:] = count, nth_value(rate, count + 1)
 
 
 @inline
@@ -182,63 +191,50 @@ def value_at(decay: Any, n: float) -> float:
     """
     if getattr(decay, "clock", VISITS) != VISITS:
         return float(getattr(decay, "now", _UNTIMED)[VALUE])
-    return float(nth_value(decay, n))
+    # Among the first counts, the table holds only for whole numbers.
+    table = getattr(decay, "table", _NO_TABLE)
+    tabulated = len(table) and (n >= interpolation.PIECES_PER_OCTAVE or n == int(n) > 0)
+    return _clipped(decay, interpolation.interpolate(table, n) if tabulated else _formula(decay, n))
 
 
 @inline
-def nth_value(rate: Any, n: float) -> float:
-    """The n-th value of a schedule, whatever it counts."""
+def nth_value(rate: Rate, n: float) -> float:
+    """The n-th value of a schedule that is not constant, whatever it counts."""
+    return _clipped(rate, interpolation.interpolate(rate.table, n))
+
+
+@inline
+def _formula(rate: Any, n: float) -> float:
     shape = getattr(rate, "shape", POWER_LAW)
-    x = (n - 1) * (1 / rate.delay)
-    value: float
-    floor: float = rate.floor
+    x = (n - 1) / rate.delay
     if shape == LINEAR:
-        value = floor if x >= 1 else rate.start + (floor - rate.start) * x
-        return value
+        return float(rate.start + (rate.floor - rate.start) * x)
     if shape == EXPONENTIAL:
-        value = rate.start * math.pow(rate.power, x)
-    elif rate.power == 1:
-        value = rate.start / (1 + x)
-    elif rate.power == 0.5:
-        value = rate.start / math.sqrt(1 + x)
-    else:
-        value = rate.start * math.pow(1 + x, -rate.power)
-    return value if value > floor else floor
+        return float(rate.start * math.pow(rate.power, x))
+    return float(rate.start * math.pow(1 + x, -rate.power))
 
 
 @inline
-def value_after(rate: Rate, n: int, value: float) -> float:
-    """`nth_value(rate, n + 1)` from the `value` at n, to about 1e-11, and mostly without the slow `pow`."""
-    p, m = rate.power, 2 * (rate.delay + n) - 1
-    if rate.shape == LINEAR or m < 8 * (1 + p) or n % 4096 == 0:
-        return nth_value(rate, n + 1)
-    if rate.shape == EXPONENTIAL:
-        value *= p
-    else:
-        # The value shrinks by the factor ((m - 1) / (m + 1))^p, which is the continued fraction
-        # 1 - 2p / (m + p + (p² - 1) / (3m + (p² - 4) / (5m + (p² - 9) / (7m + ...)))), with a single division.
-        top = 35 * m * m + (p * p - 9)
-        bottom = m * (3 * top + 7 * (p * p - 4))
-        value -= value * (2 * p * bottom / ((m + p) * bottom + (p * p - 1) * top))
-    return value if value > rate.floor else rate.floor
+def _clipped(rate: Any, value: float) -> float:
+    """A value between the schedule's first and its last."""
+    low, high = (rate.floor, rate.start) if rate.floor < rate.start else (rate.start, rate.floor)
+    value = value if value > low else low
+    return float(value if value < high else high)
 
 
 @inline
-def current(rate: Rate, values: Floats, entry: Any) -> float:
+def current(rate: Rate, visits: Ints, entry: Any) -> float:
     """An entry's value at its next visit, without counting one."""
-    value: float = values[entry] if rate.clock == VISITS else rate.now[VALUE]
-    return value
+    return nth_value(rate, visits[entry] + 1) if rate.clock == VISITS else float(rate.now[VALUE])
 
 
 @inline
-def visit(rate: Rate, visits: Ints, values: Floats, entry: Any) -> float:
-    """An entry's value at this visit. If the schedule goes by visits, count one, and keep the next in `values`."""
+def visit(rate: Rate, visits: Ints, entry: Any) -> float:
+    """An entry's value at this visit, which is counted if the schedule goes by visits."""
     if rate.clock != VISITS:
         return float(rate.now[VALUE])
-    value: float = values[entry]
     visits[entry] += 1
-    values[entry] = value_after(rate, visits[entry], value)
-    return value
+    return nth_value(rate, visits[entry])
 
 
 @inline
@@ -246,4 +242,4 @@ def tick(rate: Rate, episode_ended: bool) -> None:
     """Count one real step."""
     if rate.clock == STEPS or (episode_ended and rate.clock == EPISODES):
         rate.now[COUNT] += 1
-        rate.now[VALUE] = value_after(rate, int(rate.now[COUNT]), rate.now[VALUE])
+        rate.now[VALUE] = nth_value(rate, rate.now[COUNT] + 1)

@@ -25,7 +25,7 @@ from tabgym.mdp.return_ranges import ReturnRanges, return_ranges
 from tabgym.planners.greedy import greedy_policy
 from tabgym.planners.hardness.reachability import reachable_states
 from tabgym.support import checks
-from tabgym.support.arrays import Array, Bools, Floats, Ints
+from tabgym.support.arrays import Array, Bools, Floats, Ints, aligned_zeros
 from tabgym.support.streams import generator
 
 REDRAWS = 100
@@ -203,7 +203,8 @@ class Agent(BaseAgent):
         given = checks.floats("initial_value", initial_value)
         if given.shape not in ((), shape):
             raise ValueError(f"initial_value has shape {given.shape}, but must be a number or {shape}")
-        table = np.full(shape, given)
+        table = aligned_zeros(shape, float)
+        table[...] = given
         table[np.flatnonzero(self.task.terminal)] = 0
         used = self.task.available if len(shape) == 2 else np.True_
         if not np.isfinite(given).all():
@@ -281,7 +282,7 @@ class Agent(BaseAgent):
             return self.target_policy.copy()
         if (estimate := self.estimate) is None or estimate.ndim != 2:
             raise AttributeError(f"{type(self).__name__} has no action values, so it must define `policy`")
-        if self.gamma < 1 or not self.task.can_terminate or self.estimand is Estimand.AVERAGE_Q:
+        if not self._greedy_can_loop:
             return np.asarray(estimate.argmax(1))
         # `predict` asks once per step of an episode.
         kept = self._greedy
@@ -289,6 +290,10 @@ class Agent(BaseAgent):
             kept = self.steps, estimate.copy(), greedy_policy(estimate, self.counts().frequencies())
             self._greedy = kept
         return np.array(kept[2])
+
+    @property
+    def _greedy_can_loop(self) -> bool:
+        return self.gamma == 1 and self.task.can_terminate and self.estimand is not Estimand.AVERAGE_Q
 
     def predict(
         self,

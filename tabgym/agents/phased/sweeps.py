@@ -20,5 +20,5 @@ def step_sizes(alpha: Rate, done: int, count: int) -> Floats:
     """The values of a schedule for `count` sweeps, after `done` sweeps."""
     alphas = np.empty(count)
     for i in range(count):
-        alphas[i] = nth_value(alpha, done + i + 1)
+        alphas[i] = nth_value(alpha, done + i + 1) if alpha.power else alpha.start
     return alphas

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from tabgym.agents.core.online import OnlineAgent
-from tabgym.agents.core.schedules import Rate, Schedule, step_size, values_after, visit
+from tabgym.agents.core.schedules import Rate, Schedule, step_size, visit
 from tabgym.mdp.policies import policy_probabilities
 from tabgym.support.arrays import Bools, Floats, Ints
 from tabgym.support.categorical import Categorical, draw, from_rows
@@ -27,7 +27,6 @@ class Tables(NamedTuple):
 
     v: Floats
     visits: Ints
-    step_sizes: Floats
     gamma: float
     alpha: Rate
     policy: Categorical
@@ -47,7 +46,7 @@ def act(t: Tables, state: int, rng: Stream) -> int:
 @inline
 def next_step_size(t: Tables, state: int) -> float:
     """Count a visit to the state, and return its step size."""
-    alpha = visit(t.alpha, t.visits, t.step_sizes, state)
+    alpha = visit(t.alpha, t.visits, state)
     if t.alpha.shape == BY_EPISODE_LENGTH:
         steps, terminations = 3 * t.totals[0], t.totals[1]
         return float(max(alpha, steps / (steps + (terminations + 1) * t.visits[state])))
@@ -110,7 +109,6 @@ class PredictionAgent(PolicyEvaluator):
     saved: ClassVar[Mapping[str, str]] = {
         "v": "tables.v",
         "visits": "tables.visits",
-        "step_sizes": "tables.step_sizes",
         "alpha": "tables.alpha",
         "memory": "tables.memory",
     }
@@ -131,14 +129,11 @@ class PredictionAgent(PolicyEvaluator):
             rate = rate._replace(shape=BY_EPISODE_LENGTH)
         elif alpha is None:
             self.record_setting("alpha", "1/t^0.7")
-        by_state = np.zeros(len(v), np.int64), np.full(len(v), rate.start)
-        self.tables = Tables(
-            v, *by_state, self.gamma, rate, *from_rows(self.behaviour_policy), np.zeros(2), 0
-        )
+        visits = np.zeros(len(v), np.int64)
+        self.tables = Tables(v, visits, self.gamma, rate, *from_rows(self.behaviour_policy), np.zeros(2), 0)
 
     def change_setting(self, name: str, value: Any) -> None:
         if name != "alpha":
             super().change_setting(name, value)
             return
-        rate = self.caught_up(step_size(value, self.gamma))
-        self.tables = self.tables._replace(alpha=rate, step_sizes=values_after(rate, self.tables.visits))
+        self.tables = self.tables._replace(alpha=self.caught_up(step_size(value, self.gamma)))

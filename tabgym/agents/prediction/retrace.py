@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from tabgym.agents.core.rule import Rule
-from tabgym.agents.core.schedules import Rate, Schedule, step_size, values_after, visit
+from tabgym.agents.core.schedules import Rate, Schedule, step_size, visit
 from tabgym.agents.core.traces import Traces, clear, credit, fade, mark, new_traces, trace_cap
 from tabgym.agents.prediction.base import act
 from tabgym.agents.prediction.off_policy import OffPolicyEvaluator
@@ -22,7 +22,6 @@ class Tables(NamedTuple):
 
     q: Floats
     visits: Ints
-    step_sizes: Floats
     gamma: float
     alpha: Rate
     traces: Traces
@@ -43,7 +42,7 @@ def update(
     for action in range(t.q.shape[1]):
         if t.target[s2, action] > 0 and not terminated:
             following += t.target[s2, action] * t.q[s2, action]
-    mark(t.traces, s * t.q.shape[1] + a, visit(t.alpha, t.visits, t.step_sizes, (s, a)))
+    mark(t.traces, s * t.q.shape[1] + a, visit(t.alpha, t.visits, (s, a)))
     credit(t.traces, t.q, r + t.gamma * following - t.q[s, a], terminated or truncated)
 
 
@@ -79,7 +78,7 @@ class Retrace(OffPolicyEvaluator):
         super().__init__(env, policy, **options)
         q = self.new_table(initial_value, self.task.available.shape)
         rate = step_size(alpha, self.gamma)
-        by_pair = q, np.zeros(q.shape, np.int64), np.full(q.shape, rate.start)
+        by_pair = q, np.zeros(q.shape, np.int64)
         traces = new_traces(q.size, self.gamma, rate, lam, "accumulating")
         policy, actions = from_rows(self.behaviour_policy)
         self.tables = Tables(
@@ -92,7 +91,7 @@ class Retrace(OffPolicyEvaluator):
             return
         t, rate = self.tables, self.caught_up(step_size(value, self.gamma))
         traces = t.traces._replace(most=trace_cap(rate))
-        self.tables = t._replace(alpha=rate, step_sizes=values_after(rate, t.visits), traces=traces)
+        self.tables = t._replace(alpha=rate, traces=traces)
 
     def share_policies(self) -> None:
         self.tables = self.tables._replace(target=self.target_policy, ratios=self.ratios)

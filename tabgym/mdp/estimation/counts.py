@@ -1,12 +1,23 @@
 """Counts of observed outcomes, in O(outcomes seen) memory."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tabgym.mdp.outcomes import Outcomes
 from tabgym.support import checks
-from tabgym.support.arrays import Array, Bools, Floats, Ints, offsets_from_sizes, segment_ids
+from tabgym.support.arrays import (
+    Array,
+    Bools,
+    Floats,
+    Ints,
+    aligned_zeros,
+    joined,
+    offsets_from_sizes,
+    segment_ids,
+    stacked,
+)
 from tabgym.support.interrupts import held_back
 from tabgym.support.jit import borrow, inline, kernel, prefetch
 
@@ -36,6 +47,20 @@ class Counts(NamedTuple):
     reward_high: Floats
     terminated: Bools
     times: Ints
+
+    @classmethod
+    def joined(cls, parts: Sequence["Counts"]) -> "Counts":
+        """Several tables as one, with the pairs of each after those of the one before.
+
+        Args:
+            parts: Counts with equally many pairs.
+        """
+        if len(parts) == 1:
+            return parts[0]
+        offsets, *columns = zip(*parts, strict=True)
+        ends = stacked(offsets)[:, 1:]
+        ends[1:] += np.cumsum(ends[:-1, -1:], 0)
+        return cls(np.append(0, ends), *map(joined, columns))
 
     def totals(self) -> Ints:
         """How often each pair was tried."""
@@ -122,7 +147,7 @@ class Tally:
         self._absorb_counters()
         self._counters = (
             outcomes,
-            np.zeros(len(outcomes.reward), np.uint8),
+            aligned_zeros(outcomes.reward.shape, np.uint8),
             np.zeros(len(outcomes.reward), np.int64),
         )
         return self._counters[1:]
@@ -144,9 +169,10 @@ class Tally:
 
     def totals(self) -> Ints:
         """How often each pair was tried; quicker than `counts().totals()`."""
-        totals = self._totals.copy()
-        if self._counters:
-            _add_by_pair(totals, self._counters[0].offsets, *self._counters[1:])
+        if not self._counters:
+            return self._totals.copy()
+        totals = np.empty_like(self._totals)
+        _add_by_pair(totals, self._totals, self._counters[0].offsets, *self._counters[1:])
         return totals
 
     def _absorb_counters(self) -> None:
@@ -176,35 +202,37 @@ class Tally:
 
 
 def _counted(outcomes: Outcomes, ones: Array, wraps: Ints) -> Counts:
-    offsets, rows, times = _nonzero_rows(outcomes.offsets, ones, wraps)
-    reward = outcomes.reward[rows]
-    return Counts(
-        offsets, outcomes.next_state[rows].astype(np.int64), reward, reward, outcomes.terminated[rows], times
-    )
+    # One more row than can be kept, since each is written before it is known to count.
+    room = len(ones) + 1
+    reward = np.empty(room)
+    found = np.empty_like(outcomes.offsets), np.empty(room, np.int64), reward, reward, np.empty(room, bool)
+    counts = Counts(*found, np.empty(room, np.int64))
+    size = _keep_seen(outcomes, ones, wraps, counts)
+    return Counts._make([counts.offsets, *(column[:size] for column in counts[1:])])
 
 
 @kernel(nogil=False)
-def _add_by_pair(totals: Ints, offsets: Ints, ones: Array, wraps: Ints) -> None:
+def _add_by_pair(totals: Ints, others: Ints, offsets: Ints, ones: Array, wraps: Ints) -> None:
     for pair in range(len(totals)):
+        total = others[pair]
         for row in range(np.uint64(offsets[pair]), np.uint64(offsets[pair + 1])):
-            totals[pair] += ones[row] + 256 * wraps[row]
+            total += ones[row] + 256 * wraps[row]
+        totals[pair] = total
 
 
-@kernel
-def _nonzero_rows(offsets: Ints, ones: Array, wraps: Ints) -> tuple[Ints, Ints, Ints]:
-    size = 0
-    for row in range(len(ones)):
-        size += (ones[row] | wraps[row]) != 0
-    kept_offsets = np.empty(len(offsets), np.int64)
-    rows, times = np.empty(size + 1, np.int64), np.empty(size + 1, np.int64)
-    kept_offsets[0] = end = 0
-    for pair in range(len(offsets) - 1):
-        for row in range(offsets[pair], offsets[pair + 1]):
-            rows[end] = row
-            times[end] = ones[row] + 256 * wraps[row]
-            end += times[end] != 0
-        kept_offsets[pair + 1] = end
-    return kept_offsets, rows[:size], times[:size]
+@kernel(nogil=False)
+def _keep_seen(outcomes: Outcomes, ones: Array, wraps: Ints, counts: Counts) -> int:
+    counts.offsets[0] = 0
+    end: Any = np.uint64(0)
+    for pair in range(len(outcomes.offsets) - 1):
+        for row in range(np.uint64(outcomes.offsets[pair]), np.uint64(outcomes.offsets[pair + 1])):
+            counts.next_state[end] = outcomes.next_state[row]
+            counts.reward_low[end] = outcomes.reward[row]
+            counts.terminated[end] = outcomes.terminated[row]
+            counts.times[end] = times = ones[row] + 256 * wraps[row]
+            end += np.uint64(times != 0)
+        counts.offsets[pair + 1] = end
+    return int(counts.offsets[-1])
 
 
 def _sorted_order(rows: Ints, known: Ints) -> Ints:

@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tabgym import bounds, planners
+from tabgym.agents.core.online import OnlineAgent
 from tabgym.errors import ConvergenceError
 from tabgym.runs.scoring.truth import Truth
-from tabgym.support.arrays import Array, Floats, Ints
+from tabgym.support.arrays import Array, Floats, Ints, stacked
 
 Score: TypeAlias = Callable[[Any], Mapping[str, float]]
 """A function of the agent that gives further metrics by tag."""
@@ -43,17 +44,19 @@ class Checkpoint:
     @cached_property
     def estimates(self) -> Floats:
         """The agents' tables of values, stacked."""
-        return np.array(list(map(_estimate_reader(self.agents[0]), self.agents)), float)
+        return stacked(list(map(_estimate_reader(self.agents[0]), self.agents))).astype(float, copy=False)
 
     @cached_property
     def policies(self) -> Array:
         """The agents' policies, stacked."""
-        return np.array([agent.policy for agent in self.agents])
+        if getattr(self.agents[0], "_policy_is_argmax", False):
+            return np.asarray(self.estimates.argmax(2))
+        return stacked([np.asarray(agent.policy) for agent in self.agents])
 
     @cached_property
     def visits(self) -> Ints:
         """(n, S, A): how often each agent has tried each action."""
-        return np.array([agent.visit_counts() for agent in self.agents])
+        return stacked([agent.visit_counts() for agent in self.agents])
 
 
 def _estimate_reader(agent: Any) -> Callable[[Any], Floats]:
@@ -230,8 +233,9 @@ def _total_reward(agent: Any) -> float:
 class Certificates(Metric):
     """The bounds that an agent can prove from its own samples."""
 
-    def __init__(self, certifier: Any, truth: Truth | None) -> None:
+    def __init__(self, certifier: Any, truth: Truth | None, by_transitions: bool) -> None:
         self.certifier = certifier
+        self.by_transitions = by_transitions
         self.tags = tuple(certifier.tags)
         self.truth = truth
 
@@ -242,19 +246,30 @@ class Certificates(Metric):
 
     def __call__(self, now: Checkpoint, wanted: Sequence[str]) -> Columns:
         if "trackers" not in now.memo:
-            states = self.truth.scored if self.truth else None
-            now.memo["trackers"] = {
-                agent.seed: bounds.BoundTracker(self.certifier, states=states, tags=wanted)
+            seeds, states = [agent.seed for agent in now.agents], self.truth.scored if self.truth else None
+            # A tracker renews all its learners' intervals at once, so they must draw their samples in step.
+            in_step = all(
+                isinstance(agent, OnlineAgent) and not agent.task.foreign and self.by_transitions
                 for agent in now.agents
-            }
-        trackers, unread = now.memo["trackers"], [None] * len(now.agents)
-        policies = now.policies if "bound/policy_loss" in wanted else unread
-        estimates = now.estimates if "bound/certificate" in wanted else unread
-        rows = [
-            trackers[agent.seed].measure(agent, now.final, estimate=estimate, policy=policy)
-            for agent, estimate, policy in zip(now.agents, estimates, policies, strict=True)
-        ]
-        return as_columns(rows)
+            )
+            now.memo["trackers"] = [
+                (bounds.BoundTracker(self.certifier, states=states, tags=wanted), own)
+                for own in ([seeds] if in_step else [[seed] for seed in seeds])
+            ]
+        row_of = {agent.seed: row for row, agent in enumerate(now.agents)}
+        found: Columns = {tag: np.full(len(now.agents), np.nan) for tag in wanted}
+        for tracker, seeds in now.memo["trackers"]:
+            if not (alive := [i for i, seed in enumerate(seeds) if seed in row_of]):
+                continue
+            # Another seed stands in for one that has dropped out.
+            rows = [row_of.get(seed, row_of[seeds[alive[0]]]) for seed in seeds]
+            chosen = slice(None) if len(alive) == len(seeds) == len(row_of) else rows
+            estimates = now.estimates[chosen] if "bound/certificate" in wanted else None
+            policies = now.policies[chosen] if "bound/policy_loss" in wanted else None
+            measured = tracker.measure_all([now.agents[row] for row in rows], estimates, policies, now.final)
+            for tag, values in measured.items():
+                found[tag][[rows[i] for i in alive]] = values[alive]
+        return found
 
 
 class Transitions(Metric):

@@ -1,6 +1,25 @@
 """Compilation. Every use of Numba's internals is in this package."""
 
 from tabgym.support.jit.decorators import bind, inline, kernel
-from tabgym.support.jit.intrinsics import borrow, fused_multiply_add, multiply_high, pick, prefetch
+from tabgym.support.jit.intrinsics import (
+    borrow,
+    fused_multiply_add,
+    multiply_add,
+    multiply_high,
+    opaque,
+    pick,
+    prefetch,
+)
 
-__all__ = ["bind", "borrow", "fused_multiply_add", "inline", "kernel", "multiply_high", "pick", "prefetch"]
+__all__ = [
+    "bind",
+    "borrow",
+    "fused_multiply_add",
+    "inline",
+    "kernel",
+    "multiply_add",
+    "multiply_high",
+    "opaque",
+    "pick",
+    "prefetch",
+]

@@ -91,9 +91,9 @@ class _CheckedFile(IndexDataCacheFile):  # type: ignore[misc]
 class KernelCache(NullCache):  # type: ignore[misc]
     """Takes the place of a dispatcher's cache. In any doubt, or if the folder cannot be written, kernels compile."""
 
-    def __init__(self, kernel: Any, wrapped: bool = True) -> None:
+    def __init__(self, kernel: Any, compiler: type) -> None:
         self._kernel = kernel
-        self._wrapped = wrapped
+        self._compiler = compiler.__name__
         root = numba.config.CACHE_DIR or AppDirs("numba", appauthor=False).user_cache_dir
         self._folder = Path(root, "tabgym")
 
@@ -141,7 +141,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
         )
         classes = [(kind.__module__, kind._fields) for kind in _tuple_classes(sig)]
         modules = sorted(f.__module__ for f in functions)
-        key = repr((code.digest, modules, sig, classes, machine, self._wrapped))
+        key = repr((code.digest, modules, sig, classes, machine, self._compiler))
         name = f"{function.__name__.strip('<>')}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
         # One index per entry: two processes that add signatures to a shared index can swap each other's code.
         return _CheckedFile(str(self._folder), name, source_stamp=None)

@@ -9,6 +9,7 @@ import numba
 from numba.core.registry import CPUDispatcher
 
 from tabgym.support.jit.cache import KernelCache
+from tabgym.support.jit.callees import CalleeCompiler
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -18,13 +19,14 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
 
     def __init__(self, function: Any, local_types: Any, options: dict[str, Any]) -> None:
         super().__init__(function, local_types, options)
-        self._cache = KernelCache(self)
+        self._cache = KernelCache(self, self._compiler.pipeline_class)
 
     @functools.cached_property
     def _numba_type_(self) -> Any:
         """Other kernels call a copy without the wrapper for calls from Python, which is slow to compile."""
-        self._unwrapped = CPUDispatcher(self.py_func, {}, {**self.targetoptions, "no_cpython_wrapper": True})
-        self._unwrapped._cache = KernelCache(self, wrapped=False)
+        options = {**self.targetoptions, "no_cpython_wrapper": True}
+        self._unwrapped = CPUDispatcher(self.py_func, {}, options, pipeline_class=CalleeCompiler)
+        self._unwrapped._cache = KernelCache(self, CalleeCompiler)
         return numba.types.Dispatcher(self._unwrapped)
 
     def compile(self, signature: Any) -> Any:

@@ -13,6 +13,17 @@ def _fused_multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
     return signature, lambda context, builder, _, args: builder.fma(*args)
 
 
+def _multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, fused if the processor has an instruction for that."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        double = ir.DoubleType()
+        kind = ir.FunctionType(double, [double] * 3)
+        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [double], kind), args)
+
+    return types.float64(types.float64, types.float64, types.float64), generate
+
+
 def _prefetch(context: Any, array: Any, index: Any) -> Any:
     """Start loading `array[index]` into the cache. The index may be out of range."""
 
@@ -76,8 +87,20 @@ def _pick(context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return kind(types.boolean, kind, kind), generate
 
 
+def _opaque(context: Any, value: Any) -> Any:
+    """An integer that the compiler knows nothing about, so that it cannot turn a mask back into a branch."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        return builder.asm(kind, "", "=r,0", args, side_effect=False)
+
+    return types.int64(types.int64), generate
+
+
+opaque = intrinsic(_opaque)
 pick = intrinsic(_pick)
 borrow = intrinsic(_borrow)
 multiply_high = intrinsic(_multiply_high)
 fused_multiply_add = intrinsic(_fused_multiply_add)
+multiply_add = intrinsic(_multiply_add)
 prefetch = intrinsic(_prefetch)

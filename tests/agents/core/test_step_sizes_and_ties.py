@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import tabgym as tg
 from tabgym.agents import Decay
-from tabgym.agents.core.schedules import step_size, value_after, value_at
+from tabgym.agents.core.schedules import step_size, value_at
 from tabgym.support.streams import new_stream
 from tests.agents.replay import GAMMA
 
@@ -36,16 +36,33 @@ def test_exploration_breaks_ties_evenly_and_skips_unavailable_actions(choose, am
 )
 def test_step_sizes(schedule, formula):
     decay = step_size(schedule, GAMMA)
-    value = decay.start
     for t in range(1, 10_000):
-        assert abs(value / formula(t) - 1) < 1e-11
-        value = value_after(decay, t, value)
+        assert abs(value_at(decay, t) / formula(t) - 1) < 1e-11
     assert value_at(decay, 10**9) == pytest.approx(formula(10**9), rel=1e-12)
 
 
-@given(st.floats(0.01, 8), st.floats(1e-3, 1e6))
-def test_any_decay_follows_its_formula_from_visit_to_visit(power, delay):
-    decay, value = Decay(1.0, power, delay), 1.0
-    for n in range(1, 200):
-        value = value_after(tg.agents.step_size(decay, 1), n, value)
-        assert abs(value / (1 + n / delay) ** -power - 1) < 1e-11
+COUNTS = st.lists(st.integers(1, 10**4) | st.integers(1, 10**13) | st.floats(1, 200), max_size=20)
+
+
+@given(st.floats(0.01, 8), st.floats(1e-3, 1e6), COUNTS)
+def test_any_decay_follows_its_formula(power, delay, counts):
+    decay = Decay(1.0, power, delay)
+    rate = step_size(decay, 1)
+    for n in [*range(1, 200), *counts]:
+        assert abs(value_at(rate, n) / (1 + (n - 1) / delay) ** -power - 1) < 1e-11
+        assert value_at(decay, n) == pytest.approx(value_at(rate, n), rel=1e-11, abs=0)
+
+
+@given(st.floats(0.01, 1), st.floats(0, 1), st.floats(0.5, 1e7), COUNTS)
+def test_a_linear_schedule_moves_to_its_end_and_stays(start, end, duration, counts):
+    rate = step_size(tg.agents.LinearDecay(start, end, duration, by="visits"), 1)
+    for n in counts:
+        assert value_at(rate, n) == pytest.approx(np.interp(n - 1, [0, duration], [start, end]), abs=1e-12)
+    assert (value_at(rate, 1), value_at(rate, int(duration) + 3)) == (start, end)
+
+
+@given(st.floats(1e-7, 0.99), st.sampled_from([0, 0.01]), COUNTS)
+def test_an_exponential_schedule_stays_positive_and_follows_its_formula(shrink, floor, counts):
+    rate = step_size(tg.agents.ExponentialDecay(0.9, 1 - shrink, floor, by="visits"), 1)
+    for n in counts:
+        assert 0 < value_at(rate, n) == pytest.approx(max(0.9 * (1 - shrink) ** (n - 1), floor), abs=1e-13)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
 from tabgym.agents.core.driving import loops
-from tabgym.agents.core.driving.env_views import SimulatorView, TableView
-from tabgym.agents.core.driving.episodes import LENGTH
+from tabgym.agents.core.driving.env_views import Place, SimulatorView, TableView
+from tabgym.agents.core.driving.episodes import LENGTH, Episodes
 from tabgym.agents.core.driving.loops import ACTION, BAD_ACTION, BAD_RESULT, DONE, STATUS
 from tabgym.agents.core.driving.stepper import BATCH, check_reward, context_of, refuse_action
 from tabgym.agents.core.env_state import described_simulator, read_state, write_state
@@ -20,7 +22,8 @@ from tabgym.envs.trust import described_core
 from tabgym.errors import ModelError
 from tabgym.mdp.build.gym_wrappers import is_inert, time_limit, wrappers
 from tabgym.support import interrupts
-from tabgym.support.jit.packing import can_pack
+from tabgym.support.arrays import Ints
+from tabgym.support.jit.relocation import locate
 
 if TYPE_CHECKING:
     from tabgym.agents.core.online import OnlineAgent
@@ -30,8 +33,8 @@ LARGE_MODEL = 2**15
 """From so many outcomes on, a step waits for memory longer than taking turns and prefetching cost."""
 SIMULATOR_BATCH = 2**15
 """The most samples of a simulator that are held before they are counted."""
-NO_CONTEXTS = np.empty((0, 0), np.int64)
-NO_PROGRESS = loops.new_progress([])
+IN_TURN, IN_TURN_IF_LARGE = 4, 16
+"""How many agents take their steps in turn."""
 
 
 def driver_for(agent: OnlineAgent) -> Driver:
@@ -71,73 +74,99 @@ class Driver:
         return self.core.state, info
 
 
+class Prepared(NamedTuple):
+    """An agent's compiled loop, bound to its model.
+
+    Attributes:
+        run: `run(addresses, progress)` runs any agents of this `kind`, with one row of each table per agent.
+        kind: All that the loop takes for granted of an agent.
+        addresses: Where this agent's arrays lie.
+        tables: The agent's tables, which must not have been replaced since.
+        episodes: Likewise, its record of episodes.
+    """
+
+    run: Callable[[Ints, Ints], None]
+    kind: Hashable
+    addresses: Ints
+    tables: Any
+    episodes: Episodes
+
+
 class CompiledDriver(Driver):
     """Draws from the table of outcomes inside the rule's loop."""
 
     def __init__(self, agent: OnlineAgent) -> None:
         super().__init__(agent)
         self._seen, self._wraps = agent.tally.counters(self.core.mdp.outcomes)
-        self._prepared: tuple[Any, ...] = ()
+        self._prepared: Prepared | None = None
         self._reset(agent)
         agent._env_state[:] = read_state(self.core)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_prepared": ()}
+        return vars(self) | {"_prepared": None}
 
-    def prepared(self, agent: OnlineAgent) -> tuple[Any, ...]:
-        """The agent's compiled loop, its context, and the context packed. They hold until its tables are replaced."""
+    def prepared(self, agent: OnlineAgent) -> Prepared:
+        """The agent's compiled loop, which is prepared again whenever its tables have been replaced."""
         known = self._prepared
-        if not (known and known[3] is agent.tables and known[4] is agent._episodes):
+        if known is None or known.tables is not agent.tables or known.episodes is not agent._episodes:
             large = len(self._seen) >= LARGE_MODEL
             shape = np.shape(getattr(agent.tables, "q", 0))
             width = shape[1] if shape == agent.task.available.shape and shape[1] <= WIDEST_UNROLLED else 0
-            context = *context_of(agent), self._view(agent, large)
-            make_loop = loops.large_model_loop if large and can_pack(context) else loops.small_model_loop
-            loop = make_loop(agent.rule, agent.tables.__class__, width)
-            known = self._prepared = (
-                loop,
-                context,
-                loop(context, NO_CONTEXTS, NO_PROGRESS),
+            loop = loops.table_loop(agent.rule, agent.tables.__class__, width, large)
+            context, model = (*context_of(agent), self._place(agent, large)), self._model()
+            layout, addresses = locate(context)
+            turns = np.empty(IN_TURN_IF_LARGE if large else IN_TURN, np.int64)
+            known = self._prepared = Prepared(
+                functools.partial(loop, context, model, turns),
+                (loop, id(model.alias), model.time_limit, model.resets, layout),
+                np.array(addresses, np.int64),
                 agent.tables,
                 agent._episodes,
             )
         return known
 
-    def _view(self, agent: OnlineAgent, large: bool) -> TableView:
+    def _model(self) -> TableView:
         core = self.core
-        offsets, next_states, _, rewards, ends = core.mdp.outcomes
         pairs, starts, start_states = core.sampler
-        tables = [offsets[:-1].reshape(core.mdp.n_states, -1), *agent.tables_by_state()] if large else []
-        rows = [(table.ctypes.data - self._seen.ctypes.data, table.strides[0]) for table in tables]
         return TableView(
-            offsets=offsets,
+            offsets=pairs.offsets,
             alias=pairs.alias,
-            next_states=next_states,
-            rewards=rewards,
-            ends=ends,
             start_offsets=starts.offsets,
             start_alias=starts.alias,
             start_states=start_states,
             n_actions=core.mdp.n_actions,
             time_limit=self.time_limit,
             resets=core.access != "no-reset",
-            seen=self._seen,
-            wraps=self._wraps,
-            env_state=agent._env_state,
-            envs_own_state=core.env_state,
-            rows_to_prefetch=np.array(rows, np.int64).reshape(-1, 2),
+        )
+
+    def _place(self, agent: OnlineAgent, large: bool) -> Place:
+        mdp = self.core.mdp
+        tables = (
+            [mdp.outcomes.offsets[:-1].reshape(mdp.n_states, -1), *agent.tables_by_state()] if large else []
+        )
+        rows = [(table.ctypes.data - self._seen.ctypes.data, table.strides[0]) for table in tables]
+        return Place(
+            self._seen,
+            self._wraps,
+            agent._env_state,
+            self.core.env_state,
+            np.array(rows, np.int64).reshape(-1, 2),
         )
 
     def run(self, agent: OnlineAgent, steps: int) -> int:
-        loop, context, packed = self.prepared(agent)[:3]
-        progress = loops.new_progress([steps])
-        loop(context, packed[None], progress)
-        return self.settle(agent, progress[0].tolist())
+        prepared, progress = self.prepared(agent), loops.new_progress([steps])
+        prepared.run(prepared.addresses[None], progress)
+        row = progress[0].tolist()
+        self.count(agent, row[DONE])
+        return self.checked_status(agent, row)
 
-    def settle(self, agent: OnlineAgent, progress: list[int]) -> int:
-        """Account for what the loop has done, and return its status."""
-        agent.steps += progress[DONE]
-        self.core.samples += progress[DONE]
+    def count(self, agent: OnlineAgent, steps: int) -> None:
+        """Account for the steps that the loop has taken."""
+        agent.__dict__["steps"] += steps  # quicker than through `__setattr__`
+        self.core.samples += steps
+
+    def checked_status(self, agent: OnlineAgent, progress: list[int]) -> int:
+        """The status in which the loop has left the agent, unless that is a fault."""
         if progress[STATUS] == BAD_ACTION:
             refuse_action(agent, int(agent._env_state[STATE]), progress[ACTION])
         return progress[STATUS]

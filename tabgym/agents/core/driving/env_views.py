@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tabgym.envs.dynamics import ELAPSED, STREAM
+from tabgym.mdp.sampler import ARRIVALS, REWARD
 from tabgym.support.arrays import Array, Bools, Floats, Ints
 from tabgym.support.categorical import draw
 from tabgym.support.jit import inline, prefetch
 from tabgym.support.streams import below
 
-MOST_PREFETCHED_OUTCOMES = 32
+MOST_PREFETCHED_ACTIONS = 16
 
 
 @inline
@@ -21,19 +22,21 @@ def index(value: Any) -> Any:
 
 
 class TableView(NamedTuple):
-    """A model to draw from, and one agent's place in it."""
+    """A model to draw from."""
 
     offsets: Ints
     alias: Array
-    next_states: Ints
-    rewards: Floats
-    ends: Bools
     start_offsets: Ints
     start_alias: Array
     start_states: Ints
     n_actions: int
     time_limit: float
     resets: bool
+
+
+class Place(NamedTuple):
+    """One agent's place in a model, and what it has seen there."""
+
     seen: Array
     """uint8: how often each outcome came up, modulo 256. So small a table stays in the cache for longer."""
     wraps: Ints
@@ -53,75 +56,71 @@ def is_available(env: TableView, state: int, action: int) -> bool:
 
 
 @inline
-def draw_outcome(env: TableView, state: int, action: int) -> Any:
+def draw_outcome(env: TableView, place: Place, state: int, action: int) -> Any:
     """The row of a random outcome."""
-    return draw(env.offsets, env.alias, state * env.n_actions + action, env.env_state)
+    return draw(env.offsets, env.alias, state * env.n_actions + action, place.env_state)
 
 
 @inline
-def take(env: TableView, outcome: Any) -> tuple[int, float, bool]:
+def take(env: TableView, place: Place, outcome: Any) -> tuple[int, float, bool]:
     """Count an outcome, and return its next state, reward and terminated."""
-    env.seen[outcome] += np.uint8(1)
-    if env.seen[outcome] == 0:
-        env.wraps[outcome] += 1
-    return index(env.next_states[outcome]), env.rewards[outcome], env.ends[outcome]
+    place.seen[outcome] += np.uint8(1)
+    if place.seen[outcome] == 0:
+        place.wraps[outcome] += 1
+    arrival = index(env.alias[outcome, ARRIVALS])
+    return arrival >> 1, np.uint64(env.alias[outcome, REWARD]).view(np.float64), arrival & 1 == 1
 
 
 @inline
-def restart(env: TableView, state: int) -> Any:
+def restart(env: TableView, place: Place, state: int) -> Any:
     """The state that follows an episode that has ended in `state`."""
     if not env.resets:
         return state
-    return index(env.start_states[draw(env.start_offsets, env.start_alias, 0, env.env_state)])
+    return index(env.start_states[draw(env.start_offsets, env.start_alias, 0, place.env_state)])
 
 
 @inline
-def update_env(env: TableView, elapsed: float) -> None:
+def update_env(place: Place, elapsed: float) -> None:
     """Leave the env where `env.step` would have left it."""
-    env.env_state[ELAPSED] = elapsed
-    for field in range(len(env.env_state)):
-        env.envs_own_state[field] = env.env_state[field]
+    place.env_state[ELAPSED] = elapsed
+    for field in range(len(place.env_state)):
+        place.envs_own_state[field] = place.env_state[field]
 
 
 @inline
-def prefetch_draw(env: TableView, state: int, action: int) -> None:
-    """Start loading what `draw_outcome` will read, by a look at its random number."""
+def prefetch_draw(env: TableView, place: Place, state: int, action: int) -> Any:
+    """Start loading the row that `draw_outcome` will read, by a look at its random number. Returns that row."""
     pair: Any = np.uint64(state * env.n_actions + action)
-    stream = env.env_state[STREAM]
-    item = env.offsets[pair] + below(env.env_state, env.offsets[pair + np.uint64(1)] - env.offsets[pair])
-    env.env_state[STREAM] = stream
-    prefetch(env.alias, 2 * item)
-    prefetch(env.next_states, item)
+    stream = place.env_state[STREAM]
+    row = env.offsets[pair] + below(place.env_state, env.offsets[pair + np.uint64(1)] - env.offsets[pair])
+    place.env_state[STREAM] = stream
+    prefetch(env.alias, row * env.alias.shape[1])
+    return row
 
 
 @inline
-def prefetch_arrival(env: TableView, outcome: Any) -> None:
-    """Start loading what `take`, the update and the next action will read."""
-    prefetch(env.rewards, outcome)
-    prefetch(env.ends, outcome)
-    prefetch(env.seen, outcome)
-    rows = env.rows_to_prefetch
-    for table in range(len(rows)):
-        start = rows[table, 0] + env.next_states[outcome] * rows[table, 1]
-        prefetch(env.seen, start)
-        prefetch(env.seen, start + rows[table, 1] - 1)
+def prefetch_arrival(env: TableView, place: Place, row: int, outcome: Any, alone: bool) -> None:
+    """Start loading what `take`, the update and the next action will read, after a draw from `row`.
 
-
-@inline
-def prefetch_every_draw(env: TableView, outcome: Any) -> None:
-    """Start loading the draws of all the next state's actions, which saves a lone agent one wait per step.
-
-    Their place is guessed, since `offsets` would have to be waited for. That is exact if all states have equally
+    An agent that is `alone` also loads the draws of all the next state's actions, which saves it one wait per step.
+    Their place is guessed, since `offsets` would have to be waited for. That is exact if all pairs have equally
     many outcomes, and harmless otherwise.
     """
-    per_state = len(env.rewards) * env.n_actions / (len(env.offsets) - 1)
-    first = int(env.next_states[outcome] * per_state)
-    last = first + int(per_state) - 1
-    if per_state <= MOST_PREFETCHED_OUTCOMES:
-        for item in range(first, last + 4, 4):  # a cache line holds four rows of the alias table
-            prefetch(env.alias, 2 * min(item, last))
-        prefetch(env.next_states, first)
-        prefetch(env.next_states, last)
+    state = index(env.alias[np.uint64(row), ARRIVALS] >> np.uint64(32 * (np.int64(outcome) != row))) >> 1
+    prefetch(env.alias, np.int64(outcome) * env.alias.shape[1])
+    prefetch(place.seen, outcome)
+    tables = place.rows_to_prefetch
+    for table in range(len(tables)):
+        start = tables[table, 0] + state * tables[table, 1]
+        prefetch(place.seen, start)
+        prefetch(place.seen, start + tables[table, 1] - 1)
+    if alone and env.n_actions <= MOST_PREFETCHED_ACTIONS:
+        per_pair = len(env.alias) / (len(env.offsets) - 1)
+        stream = place.env_state[STREAM]
+        within = below(place.env_state, int(per_pair))
+        place.env_state[STREAM] = stream
+        for pair in range(state * env.n_actions, (state + 1) * env.n_actions):
+            prefetch(env.alias, (int(pair * per_pair) + within) * env.alias.shape[1])
 
 
 class SimulatorView(NamedTuple):

@@ -20,139 +20,101 @@ from tabgym.agents.core.schedules import tick
 from tabgym.envs.dynamics import STATE
 from tabgym.support.fingerprints import fingerprint
 from tabgym.support.jit import borrow, inline, kernel
-from tabgym.support.jit.packing import pack, unpack
+from tabgym.support.jit.relocation import relocate
 
 RUNNING, PAUSED, RECORD_FULL, BAD_ACTION, BAD_RESULT = 0, 1, 2, 4, 8
 """The flags of a status."""
 WANTED, DONE, STATUS, ACTION, OUTCOME = range(5)
 """The columns of `progress`."""
-IN_TURN = 8
-"""How many agents take their steps in turn on a large model."""
+NOT_DRAWN = -1
 
 
 def new_progress(steps: Any) -> Any:
     """A table of progress, with one row per entry of `steps`."""
     progress = np.zeros((len(steps), 5), np.int64)
-    progress[:, WANTED] = steps
+    progress[:, WANTED], progress[:, OUTCOME] = steps, NOT_DRAWN
     return progress
 
 
 @functools.cache
-def small_model_loop(rule: Rule, tables_type: Any, width: int) -> Callable[..., Any]:
-    """`loop(first, contexts, progress)` runs agents two at a time, on a model that fits in the processor's cache.
+def table_loop(rule: Rule, tables_type: Any, width: int, large: bool) -> Callable[..., None]:
+    """`loop(context, model, turns, addresses, progress)` runs agents on one model, `len(turns)` of them in turn.
 
-    A step is one chain of dependent instructions, so the processor has room for a second agent's beside it.
+    A step is one chain of dependent instructions, so the processor has room for other agents' beside it. On a
+    `large` model, where steps wait for memory, the agents take turns at each stage of a step, and prefetch what
+    their next stage will read.
 
-    `first` is the first agent's context, which the loop returns packed, and `contexts` has every agent's, packed. A
-    `width` other than 0 promises that the table `q` has so many columns, which lets loops over them unroll.
+    `context` is one agent's, and `addresses` has a row for each. `turns` is room to work in. A `width` other than 0
+    promises that the table `q` has so many columns, which lets loops over them unroll.
     """
     act, update = rule
     columns = _columns_of_q if width else _no_columns
+    draw = env_views.prefetch_draw if large else env_views.draw_outcome
+    finish_draws = _finish_draws if large else _no_draws
 
-    @inline
-    def step(context: Any, progress: Any, row: int, state: int, left: int) -> tuple[int, int]:
-        """Returns the next state, and how many steps are still to be taken."""
-        fields, rates, episodes, rng, env = context
-        t = tables_type(*fields)
-        action = act(t, state, rng)
-        if not env_views.is_available(env, state, action):
-            progress[row, ACTION] = action
-            status = BAD_ACTION
-        else:
-            s2, reward, terminated = env_views.take(env, env_views.draw_outcome(env, state, action))
-            truncated = episodes.recent[0, LENGTH] + 1 >= env.time_limit
-            paused = update(t, state, index(action), reward, s2, terminated, truncated, rng)
-            status = count_step(rates, episodes, reward, s2, terminated, truncated, bool(paused))
-            state = env_views.restart(env, s2) if terminated or truncated else s2
-            left -= 1
-        if status != RUNNING or left == 0:
-            progress[row, DONE] = progress[row, WANTED] - left
-            progress[row, STATUS] = status
-            env.env_state[STATE] = state
-            env_views.update_env(env, episodes.recent[0, LENGTH])
-            left = 0
-        return state, left
-
-    def run(first: Any, contexts: Any, progress: Any) -> Any:
-        like, contexts, progress = borrow((first, contexts, progress))
-        for i in range(0, len(progress), 2):
-            j = min(i + 1, len(progress) - 1)
-            one = unpack(contexts[i], like) if i else like
-            other = unpack(contexts[j], like) if j else like
-            if width and not columns(tables_type(*one[0])) == columns(tables_type(*other[0])) == width:
-                continue
-            state, left = index(one[4].env_state[STATE]), progress[i, WANTED]
-            other_state = index(other[4].env_state[STATE])
-            other_left = progress[j, WANTED] * (j - i)
-            while left or other_left:
-                if left:
-                    state, left = step(one, progress, i, state, left)
-                if other_left:
-                    other_state, other_left = step(other, progress, j, other_state, other_left)
-        return pack(like)
-
-    return _compile(run)
-
-
-@functools.cache
-def large_model_loop(rule: Rule, tables_type: Any, width: int) -> Callable[..., Any]:
-    """As `small_model_loop`, for a model on which each step waits for memory.
-
-    Several agents take turns at each stage of a step, and prefetch what their next stage will read.
-    """
-    act, update = rule
-    columns = _columns_of_q if width else _no_columns
-
-    def run(first: Any, contexts: Any, progress: Any) -> Any:
-        like, contexts, progress = borrow((first, contexts, progress))
-        for low in range(0, len(progress), IN_TURN):
-            group = range(index(low), index(min(low + IN_TURN, len(progress))))
-            busy, started = True, False
-            while busy:
-                busy = False
-                for i in group:
-                    fields, rates, episodes, rng, env = unpack(contexts[i], like)
-                    t = tables_type(*fields)
-                    if (started and progress[i, OUTCOME] < 0) or (width and columns(t) != width):
+    def run(context: Any, model: Any, turns: Any, addresses: Any, progress: Any) -> None:
+        like, model, turns, addresses, progress = borrow((context, model, turns, addresses, progress))
+        if width and not columns(tables_type(*like[0])) == model.n_actions == width:
+            return
+        count = _next_in_turn(progress, turns)
+        while count:
+            stopped = False
+            for turn in range(count):
+                own = progress[index(turns[turn])]
+                fields, rates, episodes, rng, place = relocate(like, addresses[index(turns[turn])])
+                t, state = tables_type(*fields), index(place.env_state[STATE])
+                if own[OUTCOME] != NOT_DRAWN:
+                    s2, reward, terminated = env_views.take(model, place, np.uint64(own[OUTCOME]))
+                    truncated = episodes.recent[0, LENGTH] + 1 >= model.time_limit
+                    paused = update(t, state, index(own[ACTION]), reward, s2, terminated, truncated, rng)
+                    status = count_step(rates, episodes, reward, s2, terminated, truncated, bool(paused))
+                    state = env_views.restart(model, place, s2) if terminated or truncated else s2
+                    place.env_state[STATE] = state
+                    own[DONE] += 1
+                else:
+                    status = RUNNING
+                if status == RUNNING and own[DONE] < own[WANTED]:
+                    action = own[ACTION] = act(t, state, rng)
+                    if env_views.is_available(model, state, action):
+                        own[OUTCOME] = draw(model, place, state, action)
                         continue
-                    state = index(env.env_state[STATE])
-                    if started:
-                        s2, reward, terminated = env_views.take(env, np.uint64(progress[i, OUTCOME]))
-                        truncated = episodes.recent[0, LENGTH] + 1 >= env.time_limit
-                        paused = update(
-                            t, state, index(progress[i, ACTION]), reward, s2, terminated, truncated, rng
-                        )
-                        progress[i, STATUS] = count_step(
-                            rates, episodes, reward, s2, terminated, truncated, bool(paused)
-                        )
-                        progress[i, DONE] += 1
-                        state = env.env_state[STATE] = (
-                            env_views.restart(env, s2) if terminated or truncated else s2
-                        )
-                    progress[i, OUTCOME] = -1
-                    if progress[i, DONE] < progress[i, WANTED] and progress[i, STATUS] == RUNNING:
-                        action = progress[i, ACTION] = act(t, state, rng)
-                        if env_views.is_available(env, state, action):
-                            env_views.prefetch_draw(env, state, action)
-                            progress[i, OUTCOME] = 0
-                            busy = True
-                            continue
-                        progress[i, STATUS] = BAD_ACTION
-                    env_views.update_env(env, episodes.recent[0, LENGTH])
-                for i in group:
-                    if progress[i, OUTCOME] == 0:
-                        env = unpack(contexts[i], like)[4]
-                        outcome = env_views.draw_outcome(
-                            env, index(env.env_state[STATE]), progress[i, ACTION]
-                        )
-                        if len(progress) == 1:
-                            env_views.prefetch_every_draw(env, outcome)
-                        env_views.prefetch_arrival(env, outcome)
-                        progress[i, OUTCOME] = outcome
-                started = True
-        return pack(like)
+                    status = BAD_ACTION
+                own[STATUS], stopped = status, True
+                env_views.update_env(place, episodes.recent[0, LENGTH])
+            finish_draws(like, model, turns[:count], addresses, progress)
+            if stopped:
+                count = _next_in_turn(progress, turns)
 
     return _compile(run)
+
+
+@inline
+def _next_in_turn(progress: Any, turns: Any) -> int:
+    """Fill `turns` with the first rows that have steps left, and return their number."""
+    count = 0
+    for row in range(len(progress)):
+        if progress[row, DONE] < progress[row, WANTED] and progress[row, STATUS] == RUNNING:
+            turns[count] = row
+            count += 1
+            if count == len(turns):
+                break
+    return count
+
+
+@inline
+def _finish_draws(like: Any, model: Any, turns: Any, addresses: Any, progress: Any) -> None:
+    for row in turns:
+        own = progress[index(row)]
+        if own[DONE] < own[WANTED] and own[STATUS] == RUNNING:
+            place = relocate(like, addresses[index(row)])[4]
+            outcome = env_views.draw_outcome(model, place, index(place.env_state[STATE]), own[ACTION])
+            env_views.prefetch_arrival(model, place, own[OUTCOME], outcome, len(turns) == 1)
+            own[OUTCOME] = outcome
+
+
+@inline
+def _no_draws(like: Any, model: Any, turns: Any, addresses: Any, progress: Any) -> None:
+    pass
 
 
 @functools.cache
