@@ -145,11 +145,12 @@ def largest_errors(estimates: Floats, lower: Floats, upper: Floats) -> Floats:
 @kernel
 def _largest_errors(estimates: Floats, lower: Floats, upper: Floats, errors: Floats) -> None:
     for row in range(len(estimates)):
-        largest = 0.0
+        # The bits of numbers from 0 up are in the same order as the numbers, and their maximum is vectorised.
+        largest = 0
         for i in range(estimates.shape[1]):
-            if upper[row, i] > -math.inf:
-                value = estimates[row, i]
-                above, below = upper[row, i] - value, value - lower[row, i]
-                error = (above if above > below else below) if abs(value) < math.inf else math.inf
-                largest = error if error > largest else largest
-        errors[row] = largest
+            value = estimates[row, i]
+            above, below = upper[row, i] - value, value - lower[row, i]
+            error = (above if above > below else below) if abs(value) < math.inf else math.inf
+            bits: Any = np.float64(error if upper[row, i] > -math.inf else 0.0).view(np.int64)
+            largest = bits if bits > largest else largest
+        errors[row] = np.int64(largest).view(np.float64)

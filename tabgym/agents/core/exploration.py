@@ -61,7 +61,7 @@ def epsilon_greedy(q: Floats, state: int, epsilon: float, rng: Stream) -> int:
     random = bits(rng)
     explores = np.int64(random >> np.uint64(32)) < epsilon * 2.0**32
     guess = (np.int64(np.uint32(random)) * q.shape[1]) >> 32
-    winner, best, runner_up = _ranked(q, state)
+    winner, best, runner_up = ranked(q, state)
     mask = opaque(-np.int64(explores))
     action: int = winner ^ ((winner ^ guess) & mask)
     if (mask & (q[state, guess] >= LOWEST)) | (~mask & (best > runner_up)):
@@ -72,12 +72,12 @@ def epsilon_greedy(q: Floats, state: int, epsilon: float, rng: Stream) -> int:
 @inline
 def greedy(q: Floats, state: int, rng: Stream) -> int:
     """A best action."""
-    winner, best, runner_up = _ranked(q, state)
+    winner, best, runner_up = ranked(q, state)
     return winner if best > runner_up else _any_from(q, state, best, rng)
 
 
 @inline
-def _ranked(q: Floats, state: int) -> tuple[int, float, float]:
+def ranked(q: Floats, state: int) -> tuple[int, float, float]:
     """The first best action, its value, and the best value among the others."""
     best, winner, runner_up = q[state, 0], 0, -math.inf
     for action in range(1, q.shape[1]):

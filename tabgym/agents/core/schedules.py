@@ -167,11 +167,11 @@ def _named(name: str, text: str, gamma: float) -> Decay:
     )
 
 
-def rates_in(tables: Any) -> list[Rate]:
-    """The schedules anywhere within nested tuples, each once."""
+def timed_rates_in(tables: Any) -> list[Rate]:
+    """The schedules that go by steps or episodes, anywhere within nested tuples, each once."""
     if isinstance(tables, Rate):
-        return [tables]
-    nested = (rate for item in tables if isinstance(item, tuple) for rate in rates_in(item))
+        return [tables] if tables.clock in (STEPS, EPISODES) else []
+    nested = (rate for item in tables if isinstance(item, tuple) for rate in timed_rates_in(item))
     return list({id(rate.now): rate for rate in nested}.values())
 
 

@@ -25,9 +25,10 @@ from tabgym.support import checks
 
 KEY_LENGTH = 20
 USUAL_GROUP = 8
+SMALLEST_COMPILED_GROUP = 16
 """Enough seeds to hide each other's waits for memory on a large model."""
 LARGEST_GROUP = 64
-CACHED_ENTRIES = 48_000
+CACHED_ENTRIES = 96_000
 """Compiled seeds form larger groups, which share the cost of each call, while their tables fit a core's cache."""
 GROUP_ENTRIES = 2**25
 """The most table entries that the agents of one group hold together."""
@@ -257,13 +258,13 @@ def _settings_of(agent: BaseAgent) -> dict[str, Any]:
 def _split(seeds: Sequence[int], job: Job, workers: float) -> Iterator[list[int]]:
     """Groups of nearly equal size. A seed that cannot be resumed is alone, so that a kill loses no other."""
     largest = (
-        min(max(CACHED_ENTRIES // job.size, USUAL_GROUP), LARGEST_GROUP) if job.compiled else USUAL_GROUP
+        min(max(CACHED_ENTRIES // job.size, SMALLEST_COMPILED_GROUP), LARGEST_GROUP)
+        if job.compiled
+        else USUAL_GROUP
     )
     largest = min(largest, max(GROUP_ENTRIES // job.size, 1)) if job.resumable else 1
     least = math.ceil(workers if job.compiled else 4 * workers)
     count = min(max(math.ceil(len(seeds) / largest), least), len(seeds))
-    # On a small model the compiled loop steps two seeds side by side.
-    unit = 2 if len(seeds) >= 4 * count else 1
-    ends = [i * len(seeds) // (count * unit) * unit for i in range(count)]
+    ends = [i * len(seeds) // count for i in range(count)]
     for first, last in itertools.pairwise([*ends, len(seeds)]):
         yield list(seeds[first:last])

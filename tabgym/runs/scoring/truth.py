@@ -132,7 +132,9 @@ class Truth:
             estimates: A stack of estimates.
         """
         targets = self.targets(estimates.shape[1:])
-        return _distances(estimates.reshape(len(estimates), math.prod(estimates.shape[1:])), *targets)
+        found = np.empty((len(estimates), 2))
+        _distances(estimates.reshape(len(estimates), math.prod(estimates.shape[1:])), *targets, found)
+        return found
 
     def start_error(self, estimate: Floats) -> float:
         """`error/start`: the size of the error in the start distribution's value.
@@ -260,16 +262,16 @@ def _finite_targets(exact: Floats, scored: Bools) -> Targets:
     return Targets(entries, exact.ravel()[entries])
 
 
-@kernel
-def _distances(estimates: Floats, entries: Ints, exact: Floats) -> Floats:
-    found = np.empty((len(estimates), 2))
+@kernel(fastmath={"reassoc"})
+def _distances(estimates: Floats, entries: Ints, exact: Floats, found: Floats) -> None:
     for row in range(len(estimates)):
-        largest = squares = 0.0
+        # The bits of sizes are in the same order as the sizes, and their maximum is vectorised.
+        largest, squares = 0, 0.0
         for i in range(len(entries)):
             error = abs(estimates[row, np.uint64(entries[i])] - exact[i])
-            largest = error if error > largest else largest
+            bits: Any = np.float64(error).view(np.int64)
+            largest = bits if bits > largest else largest
             squares += error * error
         mean_square = squares / len(entries)
-        found[row, 0] = math.nan if math.isnan(mean_square) else largest
+        found[row, 0] = math.nan if math.isnan(mean_square) else np.int64(largest).view(np.float64)
         found[row, 1] = math.sqrt(mean_square)
-    return found
