@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tabgym.support.arrays import Bools, Floats, Ints
-from tabgym.support.jit import kernel
+from tabgym.support.jit import from_bits, kernel, to_bits
 
 
 @dataclass(frozen=True)
@@ -151,6 +151,6 @@ def _largest_errors(estimates: Floats, lower: Floats, upper: Floats, errors: Flo
             value = estimates[row, i]
             above, below = upper[row, i] - value, value - lower[row, i]
             error = (above if above > below else below) if abs(value) < math.inf else math.inf
-            bits: Any = np.float64(error if upper[row, i] > -math.inf else 0.0).view(np.int64)
+            bits = to_bits(error if upper[row, i] > -math.inf else 0.0)
             largest = bits if bits > largest else largest
-        errors[row] = np.int64(largest).view(np.float64)
+        errors[row] = from_bits(largest)

@@ -81,7 +81,7 @@ def optimistic_mean(
         mean += rows.frequency[i] * gap
         square += rows.frequency[i] * gap * gap
         least_gap = min(least_gap, gap)
-    variance = max(square / mass - (mean / mass) ** 2, 0.0)
+    variance = max(square / mass - (mean / mass) * (mean / mass), 0.0)
     # Any nu >= top is valid, and this one is close to the best.
     excess = max(math.sqrt(variance / (2 * radius)) - least_gap, 0.0)
     log_gap = 0.0

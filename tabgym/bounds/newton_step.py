@@ -41,7 +41,7 @@ def newton_step(
     rho, least = 0.0, np.inf
     for row in range(size):
         direction[row] = shadow[row] = residual[row]
-        rho += residual[row] ** 2
+        rho += residual[row] * residual[row]
     for iteration in range(iterations + 1):
         largest = 0.0
         for row in range(size):
@@ -68,7 +68,7 @@ def newton_step(
         for row in range(size):
             second_image[row] = residual[row] - second_image[row]
             cross += second_image[row] * residual[row]
-            square += second_image[row] ** 2
+            square += second_image[row] * second_image[row]
         omega = cross / square if square > 0 else 1.0
         next_rho = 0.0
         for row in range(size):

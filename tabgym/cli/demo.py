@@ -7,7 +7,6 @@ import typer
 
 from tabgym.cli.board import print_board_command
 from tabgym.cli.reports import print_table, samples_per_second
-from tabgym.cli.warm_up import warming_up
 
 LAKE, SMALL_LAKE, RIVER = "FrozenLake8x8-v1", "FrozenLake-v1", "tabgym/RiverSwim-v0"
 SEEDS, DOUBLINGS = 4, 8
@@ -38,8 +37,10 @@ def demo(
 ) -> None:
     """Learn in all three access modes, and see the true error beside its bounds."""
     import tabgym as tg
+    from tabgym.runs.execution.warm_up import BOUNDS, warming_up
+    from tabgym.runs.execution.warm_up import METRICS as SCORES
 
-    with warming_up([("PhasedTD", 4), ("QLearning", 4), ("QLearning", 2)]):
+    with warming_up([BOUNDS, "QLearning:2", SCORES]):
         results = _learn(logdir)
     print(f"\nThe mean of {SEEDS} seeds. Phased TD(k) evaluates the optimal policy.")
     _print_errors(results)

@@ -19,7 +19,6 @@ from tabgym.agents.catalogue import AGENTS
 from tabgym.cli.board import print_board_command
 from tabgym.cli.reports import print_table, samples_per_second
 from tabgym.cli.sources import GAMMA_HELP, SOURCE_HELP, START_HELP, is_random, load_model, parse_value
-from tabgym.cli.warm_up import warming_up
 
 DEEP_AGENTS = ("dqn", "ppo", "a2c")
 SCHEDULES = ("Decay", "LinearDecay", "ExponentialDecay")
@@ -143,9 +142,7 @@ def train(
             agents, sources, gamma, start, access, params, metric, delta, time_limit, horizon, unit
         )
     study = len(contestants) > 1 or len(problems) > 1
-    action_counts = [model.n_actions for model in models if isinstance(model, tg.MDP)]
-    loops = [(item.agent.__name__, count) for item in contestants.values() for count in action_counts]
-    with _executor(scheduler) as executor, warming_up(loops):
+    with _executor(scheduler) as executor:
         result = tg.run(
             contestants if study else next(iter(contestants.values())),
             problems if study else next(iter(problems.values())),

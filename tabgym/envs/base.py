@@ -142,7 +142,7 @@ class TabularEnv(gym.Env[Any, Any]):
             chosen = -1
         if not 0 <= chosen < self._n_actions:
             chosen = checked_action(action, self._n_actions)
-        state, reward, terminated, truncated, replaced = self._advance(
+        state, reward, terminated, truncated, replaced = self._dynamics.advance(
             self._time_limit, self.env_state, chosen
         )
         self.samples += 1
@@ -218,12 +218,12 @@ class TabularEnv(gym.Env[Any, Any]):
         self.sampler = sampler_of(self.mdp)
         self._dynamics = dynamics_of(self.mdp)
         # `step` is short enough for each look-up of an attribute to show.
-        self._advance, self._n_actions = self._dynamics.advance, self.mdp.n_actions
+        self._n_actions = self.mdp.n_actions
         self._masks, self._common_mask = self._dynamics.masks, self._dynamics.common_mask
         self._time_limit = self.max_episode_steps or NO_LIMIT
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = ("sampler", "_dynamics", "_advance", "_masks", "_common_mask")
+        derived = ("sampler", "_dynamics", "_masks", "_common_mask")
         return {name: value for name, value in vars(self).items() if name not in derived}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

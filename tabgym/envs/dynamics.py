@@ -3,6 +3,8 @@
 All that changes in an env is in its `env_state`: a uint64 array of its random stream, state and elapsed steps.
 """
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -78,15 +80,22 @@ class Dynamics:
 
     def __init__(self, mdp: MDP) -> None:
         sampler = sampler_of(mdp)
-        env_state = new_env_state()
         offsets, next_state, _, reward, terminated = mdp.outcomes
         self.pairs = offsets, sampler.pairs.alias, next_state, reward, terminated
         self.starts = sampler.starts.offsets, sampler.starts.alias, sampler.start_states
         self.masks = mdp.available.view(np.int8)
         self.common_mask: Array | None = self.masks[0] if mdp.available.all() else None
-        self.restart = bind(restart, self.starts, (env_state,))
-        self.transition = bind(transition, self.pairs, (0, env_state))
-        self.advance = bind(advance, (*self.pairs, mdp.n_actions), (NO_LIMIT, env_state, 0))
+        self.restart = bind(restart, self.starts, (new_env_state(),))
+
+    @cached_property
+    def transition(self) -> Callable[..., Any]:
+        """Compiled on first use, as is `advance`, since an agent's own loop needs neither."""
+        return bind(transition, self.pairs, (0, new_env_state()))
+
+    @cached_property
+    def advance(self) -> Callable[..., Any]:
+        """`advance(time_limit, env_state, action)`."""
+        return bind(advance, (*self.pairs, self.masks.shape[1]), (NO_LIMIT, new_env_state(), 0))
 
 
 _dynamics: WeakKeyDictionary[MDP, Dynamics] = WeakKeyDictionary()

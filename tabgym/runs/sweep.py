@@ -13,6 +13,7 @@ from tabgym.runs.execution.folder import Folder
 from tabgym.runs.execution.plan import Plan, Request
 from tabgym.runs.execution.recipes import save_recipe
 from tabgym.runs.execution.seed_group import SeedGroup
+from tabgym.runs.execution.warm_up import warming_up
 from tabgym.runs.loading import Agents, Part, assemble
 from tabgym.runs.recording import Recorder
 from tabgym.runs.result import Result
@@ -98,7 +99,8 @@ def run(
     executor = scheduling.as_executor(executor)
     max_agent_bytes = checks.integer("max_agent_bytes", max_agent_bytes)
     folder = None if logdir is None else Folder.peek(logdir)
-    plan = Plan(agents, problems, params or {}, arguments.grid_lists(grid or {}), request, folder)
+    with warming_up():
+        plan = Plan(agents, problems, params or {}, arguments.grid_lists(grid or {}), request, folder)
     name = name or (next(iter(agents)) if len(agents) == 1 else "Study")
     with folder.writing() if folder else contextlib.nullcontext():
         recorder = Recorder(plan, name, log_seeds, max_agent_bytes)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tabgym.support.arrays import Floats, aligned_zeros, read_only
-from tabgym.support.jit import inline, multiply_add
+from tabgym.support.jit import from_bits, inline, multiply_add, to_bits
 
 TERMS = 8
 """The coefficients of a piece, which fill one cache line."""
@@ -21,6 +21,7 @@ OCTAVES = 48
 """Counts past 2**48, which take months to reach, give the value there."""
 
 _PLACE_BITS = 52 - _PIECE_BITS
+_PIECE_MASK = -(2**_PLACE_BITS)
 _FIRST_PIECE = 1023 * PIECES_PER_OCTAVE
 _LARGEST = 2.0**OCTAVES - 1
 _NODES = np.array([(1 - math.cos(math.pi * i / (TERMS - 1))) / 2 for i in range(TERMS)])
@@ -48,9 +49,9 @@ def tabulate(function: Callable[[float], float]) -> Floats:
 def interpolate(table: Floats, n: float) -> float:
     """The tabulated function at n, which must be at least 1."""
     n = n if n < _LARGEST else _LARGEST
-    bits = np.float64(n).view(np.int64)
+    bits = to_bits(n)
     c = table[np.uint64((bits >> _PLACE_BITS) - _FIRST_PIECE)]
-    x = n - np.int64(bits & -(2**_PLACE_BITS)).view(np.float64)
+    x = n - from_bits(bits & _PIECE_MASK)
     # Estrin's scheme, whose chain of operations is half as long as Horner's.
     square = x * x
     lower = multiply_add(multiply_add(c[3], x, c[2]), square, multiply_add(c[1], x, c[0]))

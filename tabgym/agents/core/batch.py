@@ -108,6 +108,12 @@ class _Cohort:
         )
 
 
+def compile_loop(agent: Any) -> None:
+    """Compile an agent's loop on a table, if it has one, without taking a step."""
+    if _is_compiled(agent):
+        agent.driver.run(agent, 0)
+
+
 def _is_compiled(agent: BaseAgent) -> bool:
     return (
         isinstance(agent, OnlineAgent)

@@ -10,6 +10,7 @@ from tabgym.support.arrays import Floats, Ints
 from tabgym.support.jit import inline, opaque, pick
 from tabgym.support.streams import Stream, below, bits, uniform
 
+HALF_WORD = 2.0**32
 LOWEST = float(np.finfo(float).min)
 
 
@@ -59,7 +60,7 @@ def epsilon_greedy(q: Floats, state: int, epsilon: float, rng: Stream) -> int:
     """
     # Both actions are found, since a branch that goes either way at random costs more than either.
     random = bits(rng)
-    explores = np.int64(random >> np.uint64(32)) < epsilon * 2.0**32
+    explores = np.int64(random >> np.uint64(32)) < epsilon * HALF_WORD
     guess = (np.int64(np.uint32(random)) * q.shape[1]) >> 32
     winner, best, runner_up = ranked(q, state)
     mask = opaque(-np.int64(explores))

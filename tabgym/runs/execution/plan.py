@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tabgym
 from tabgym.agents.core.agent import BaseAgent
-from tabgym.agents.core.batch import AgentBatch
+from tabgym.agents.core.batch import compile_loop
 from tabgym.errors import ModelError
 from tabgym.runs.execution import arguments, identity
 from tabgym.runs.execution.arguments import AgentSpec
@@ -150,6 +150,9 @@ class Plan:
         if stored := self._stored.get(key):
             learner = dataclasses.replace(learner, budget=stored.budget)
         learner.tell(probe)
+        if probe.stays_compiled:
+            # No seed's time then includes compiling, and a helper process has time to compile the metrics.
+            compile_loop(probe)
         truth, scores = problem.scoring(probe.env, probe)
         choices = request.score, request.metrics, request.delta, request.unit
         scorer = Scorer(probe, truth, scores, *choices, self._columns)
@@ -186,8 +189,6 @@ class Plan:
             uniform_value=repr(uniform),
         )
         self.entries.append(entry)
-        if job.compiled:
-            AgentBatch([probe]).advance(1)  # compiles, so that no seed's time includes that
 
     def _key(
         self, probe: BaseAgent, learner: Learner, run: dict[str, Any], resumable: bool

@@ -14,7 +14,7 @@ from tabgym.mdp.model import MDP
 from tabgym.mdp.policies import policy_probabilities, shown_states
 from tabgym.runs.scoring.policy_values import StartValues
 from tabgym.support.arrays import Array, Bools, Floats, Ints
-from tabgym.support.jit import kernel
+from tabgym.support.jit import from_bits, kernel, to_bits
 
 
 class Targets(NamedTuple):
@@ -269,9 +269,9 @@ def _distances(estimates: Floats, entries: Ints, exact: Floats, found: Floats) -
         largest, squares = 0, 0.0
         for i in range(len(entries)):
             error = abs(estimates[row, np.uint64(entries[i])] - exact[i])
-            bits: Any = np.float64(error).view(np.int64)
+            bits = to_bits(error)
             largest = bits if bits > largest else largest
             squares += error * error
         mean_square = squares / len(entries)
-        found[row, 0] = math.nan if math.isnan(mean_square) else np.int64(largest).view(np.float64)
+        found[row, 0] = math.nan if math.isnan(mean_square) else from_bits(largest)
         found[row, 1] = math.sqrt(mean_square)

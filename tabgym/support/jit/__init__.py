@@ -3,17 +3,20 @@
 from tabgym.support.jit.decorators import bind, inline, kernel
 from tabgym.support.jit.intrinsics import (
     borrow,
+    from_bits,
     fused_multiply_add,
     multiply_add,
     multiply_high,
     opaque,
     pick,
     prefetch,
+    to_bits,
 )
 
 __all__ = [
     "bind",
     "borrow",
+    "from_bits",
     "fused_multiply_add",
     "inline",
     "kernel",
@@ -22,4 +25,5 @@ __all__ = [
     "opaque",
     "pick",
     "prefetch",
+    "to_bits",
 ]

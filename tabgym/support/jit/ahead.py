@@ -19,7 +19,8 @@ class _Starter(event.Listener):  # type: ignore[misc]
         self.process: subprocess.Popen[bytes] | None = None
 
     def on_start(self, _: Any) -> None:
-        if not self._tried:
+        # A frozen application would start itself again.
+        if not self._tried and not getattr(sys, "frozen", False):
             self._tried = True
             environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
             quiet = subprocess.DEVNULL

@@ -9,7 +9,7 @@ import numba
 from numba.core.registry import CPUDispatcher
 
 from tabgym.support.jit.cache import KernelCache
-from tabgym.support.jit.callees import CalleeCompiler
+from tabgym.support.jit.pipelines import CalleeCompiler, KernelCompiler
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -18,8 +18,8 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
     """A compiled function with a `KernelCache`."""
 
     def __init__(self, function: Any, local_types: Any, options: dict[str, Any]) -> None:
-        super().__init__(function, local_types, options)
-        self._cache = KernelCache(self, self._compiler.pipeline_class)
+        super().__init__(function, local_types, options, pipeline_class=KernelCompiler)
+        self._cache = KernelCache(self, KernelCompiler)
 
     @functools.cached_property
     def _numba_type_(self) -> Any:

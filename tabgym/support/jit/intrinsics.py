@@ -24,6 +24,20 @@ def _multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
     return types.float64(types.float64, types.float64, types.float64), generate
 
 
+def _to_bits(context: Any, number: Any) -> Any:
+    """The bits of a float, as an int64."""
+    return types.int64(types.float64), lambda context, builder, _, args: builder.bitcast(
+        *args, ir.IntType(64)
+    )
+
+
+def _from_bits(context: Any, bits: Any) -> Any:
+    """The float that has these bits."""
+    return types.float64(types.int64), lambda context, builder, _, args: builder.bitcast(
+        *args, ir.DoubleType()
+    )
+
+
 def _prefetch(context: Any, array: Any, index: Any) -> Any:
     """Start loading `array[index]` into the cache. The index may be out of range."""
 
@@ -97,6 +111,8 @@ def _opaque(context: Any, value: Any) -> Any:
     return types.int64(types.int64), generate
 
 
+to_bits = intrinsic(_to_bits)
+from_bits = intrinsic(_from_bits)
 opaque = intrinsic(_opaque)
 pick = intrinsic(_pick)
 borrow = intrinsic(_borrow)

@@ -9,7 +9,7 @@ from tabgym.envs.dynamics import ELAPSED, STREAM
 from tabgym.mdp.sampler import ARRIVALS, REWARD
 from tabgym.support.arrays import Array, Bools, Floats, Ints
 from tabgym.support.categorical import draw
-from tabgym.support.jit import inline, prefetch
+from tabgym.support.jit import from_bits, inline, prefetch
 from tabgym.support.streams import below
 
 MOST_PREFETCHED_ACTIONS = 16
@@ -68,7 +68,7 @@ def take(env: TableView, place: Place, outcome: Any) -> tuple[int, float, bool]:
     if place.seen[outcome] == 0:
         place.wraps[outcome] += 1
     arrival = index(env.alias[outcome, ARRIVALS])
-    return arrival >> 1, np.uint64(env.alias[outcome, REWARD]).view(np.float64), arrival & 1 == 1
+    return arrival >> 1, from_bits(env.alias[outcome, REWARD]), arrival & 1 == 1
 
 
 @inline

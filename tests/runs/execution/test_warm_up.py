@@ -2,11 +2,14 @@ import os
 import subprocess
 import sys
 
+import gymnasium as gym
 import pytest
 
 import tabgym as tg
+from tabgym.agents.core.driving import loops
 from tabgym.bounds import confidence, envelope
-from tabgym.cli.warm_up import warm_up, warm_up_bounds
+from tabgym.runs.execution.warm_up import BOUNDS, METRICS, warm_up
+from tabgym.runs.scoring import metrics, truth
 
 HELPED = """
 import pathlib, time
@@ -31,14 +34,19 @@ def test_a_helper_starts_only_when_something_compiles_and_ends_with_the_block(tm
     subprocess.run([sys.executable, "main.py"], cwd=tmp_path, env=environment, check=True, timeout=60)
 
 
-@pytest.mark.parametrize("agent", ["PhasedTD", "QLearning"])
-def test_the_demos_agents_take_the_warm_up_problem(agent):
-    warm_up(agent, 4)
+def test_an_agents_warm_up_compiles_the_loop_that_a_run_has():
+    agent = tg.agents.QLearning(gym.make("tabgym/RiverSwim-v0")).learn(1)
+    loop = agent.driver.prepared(agent).run.func
+    compiled, before = list(loop.signatures), loops.table_loop.cache_info()
+    warm_up("QLearning:2")
+    after = loops.table_loop.cache_info()
+    assert (loop.signatures, after.hits, after.misses) == (compiled, before.hits + 1, before.misses)
 
 
-def test_the_warm_up_compiles_the_bounds_for_the_types_that_a_run_has():
-    kernels = confidence._fill, envelope._iterate
+def test_the_warm_up_compiles_for_the_types_that_a_run_has():
+    kernels = confidence._fill, envelope._iterate, truth._distances, metrics._argmax_of_rows
     tg.run(tg.agents.QLearning, "FrozenLake-v1", 100, points=1)
     compiled = [len(kernel.signatures) for kernel in kernels]
-    warm_up_bounds()
+    warm_up(BOUNDS)
+    warm_up(METRICS)
     assert [len(kernel.signatures) for kernel in kernels] == compiled
