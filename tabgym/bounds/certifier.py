@@ -140,7 +140,12 @@ class Certifier:
         return Certificate(lower, upper, estimate, *found, learned)
 
     def update(
-        self, intervals: Intervals, counts: Sequence[Counts], start_counts: Sequence[Any], slack: Any = 0.0
+        self,
+        intervals: Intervals,
+        counts: Sequence[Counts],
+        start_counts: Sequence[Any],
+        slack: Any = 0.0,
+        wanted: Any = True,
     ) -> None:
         """Check new counts, and solve some learners' intervals for them.
 
@@ -149,6 +154,7 @@ class Certifier:
             counts: For each learner, every sample drawn.
             start_counts: For each learner, (S,): how often each state began an episode, or None.
             slack: The accuracy that suffices, if it is coarser than the usual one. Each learner may have its own.
+            wanted: For each learner, whether its counts are new.
         """
         joined = self._checked(counts)
         if self.on_policy:
@@ -159,7 +165,7 @@ class Certifier:
             else checks.indices("start_counts", self._per_state("start_counts", seen), 2**62)
             for seen in start_counts
         ]
-        intervals.update(joined, starts, slack)
+        intervals.update(joined, starts, slack, np.full(len(counts), wanted))
         if not intervals.consistent.all():
             warnings.warn(
                 "the certificate contradicts itself: is the environment a fixed MDP with the declared ranges?",

@@ -28,8 +28,12 @@ SWEEP_COST = 50
 ROUNDING_PAD = 1e-9
 """Added to each side, as a share of the largest possible value."""
 FIRST_ROUND, PATIENCE = 64, 1000
-"""Without a ceiling, sweeps come in rounds of doubling length. The residual may stall for a sweep per state, up to
+"""Without a ceiling, sweeps come in rounds of growing length. The residual may stall for a sweep per state, up to
 `PATIENCE`, before the values are taken to grow for ever."""
+STALLED = 0.999
+"""A residual has stalled if a round leaves this share of it."""
+LARGEST_BONUS = 0.02
+"""As a share of the least size of a reward. A bonus adds up over episodes, however long they are."""
 
 
 class Side(NamedTuple):
@@ -150,31 +154,38 @@ class Envelope:
         """
         n = len(self.q)
         live, guess = weights[i % len(weights)] > 0, self._vectors[i, GUESS]
-        untried = live & (
-            np.diff(rows.offsets[i * live.size : (i + 1) * live.size + 1]).reshape(live.shape) == 0
-        )
+        offsets = rows.offsets[i * live.size : (i + 1) * live.size + 1]
+        untried = live & (offsets[1:] == offsets[:-1]).reshape(live.shape)
         hopeless = (untried == live).all(1) & live.any(1) if self.side.combine == MINIMUM else untried
         if hopeless.any() or self.side.best_reward == math.inf:
             return False
 
-        def run(problem: tuple[Rows, Side], first: int, sweeps: int, residual: float) -> None:
-            limits = np.full(n, first + sweeps - 1), np.full(n, residual)
+        def run(problem: tuple[Rows, Side], first: int, sweeps: int, tolerance: float) -> float:
+            limits = np.full(n, first + sweeps - 1), np.full(n, tolerance)
             self._run(*problem, weights, np.arange(n) == i, first, *limits)
+            return float(np.abs(self._vectors[i, CHANGE]).max())
 
         # The guess is solved with a bonus on each reward, which leaves it the margin that the test asks for.
-        bonus = max(tolerance, 4 * self.side.pad)
+        sizes = np.abs(rows.reward[offsets[0] : offsets[-1]])
+        bonus = max(
+            min(tolerance, LARGEST_BONUS * sizes.min(where=sizes > 0, initial=math.inf)), 4 * self.side.pad
+        )
         # Just below gamma = 1 the sweeps may rise, and those after the Newton steps are plain.
         rising = _with_bonus(rows, self.side._replace(gamma=math.nextafter(1, 0)), bonus)
         guess[:] = 0
-        done, residual = 0, math.inf
-        while residual > bonus / 4:
-            sweeps, before = max(done, FIRST_ROUND), residual
-            run(rising, NEWTON_STEPS, sweeps, bonus / 4)
-            done += sweeps
-            residual = np.abs(self._vectors[i, CHANGE]).max()
-            stalled = residual > 0.99 * before and done >= min(len(live), PATIENCE)
-            if residual > bonus / 4 and (stalled or done >= last):
+        done = sweeps = FIRST_ROUND
+        while (before := run(rising, NEWTON_STEPS, sweeps, bonus / 4)) > bonus / 4:
+            start = guess.copy()
+            if (residual := run(rising, NEWTON_STEPS, sweeps, bonus / 4)) <= bonus / 4:
+                break
+            done += 2 * sweeps
+            stalled = residual > STALLED * before and done >= min(len(live), PATIENCE)
+            if stalled or done >= last:
                 return False
+            # Where episodes may take very long so would the sweeps, so their geometric series is summed (Aitken).
+            if residual < STALLED * before:
+                guess += (guess - start) * residual / (before - residual)
+            sweeps = max(done // 16 * 2, FIRST_ROUND)
         tested = guess[:-1].copy()
         run(_with_bonus(rows, self.side, self.side.pad), 0, 1, 0.0)
         # At gamma = 1 a sweep leaves a value as it is if it would rise.

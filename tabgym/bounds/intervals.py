@@ -74,8 +74,11 @@ class Intervals:
         self._all = np.ones(n, bool)
         self.consistent = self._all
 
-    def update(self, counts: Counts, start_counts: Sequence[Ints | None], slack: Any) -> None:
-        """Solve for the learners' checked counts, joined, to within `slack` if that is more than is usual."""
+    def update(self, counts: Counts, start_counts: Sequence[Ints | None], slack: Any, wanted: Bools) -> None:
+        """Solve for the `wanted` learners, to within `slack` if that is more than is usual.
+
+        `counts` are all the learners', checked and joined. The others' must be as they were.
+        """
         given = self._given
         n_states, n_pairs = len(given.weights), int(np.count_nonzero(given.weights))
         self._evidence = evidence_from(counts, n_states, given.delta / max(n_pairs, 1), given.rewards[0])
@@ -86,8 +89,8 @@ class Intervals:
         least_radius = self._evidence.upper.radius.reshape(len(self._all), -1).min(1, initial=1.0)
         self._tolerance = np.maximum(ACCURACY * self._scale * least_radius, self._upper.side.pad)
         tolerance = np.maximum(self._tolerance, slack)
-        self._upper.solve(self._evidence.upper, given.weights[None], tolerance, self._all)
-        self._lower.solve(self._evidence.lower, given.weights[None], tolerance, self._all)
+        self._upper.solve(self._evidence.upper, given.weights[None], tolerance, wanted)
+        self._lower.solve(self._evidence.lower, given.weights[None], tolerance, wanted)
         crossed = (self._upper.q < -self._lower.q) & (given.weights > 0)
         self.consistent = ~np.asarray(crossed.reshape(len(crossed), -1).any(1))
 

@@ -13,7 +13,7 @@ import numpy as np
 from tabgym.bounds.certificate import largest_errors, only_in
 from tabgym.bounds.certifier import Certifier
 from tabgym.bounds.intervals import Intervals
-from tabgym.support.arrays import Array, Floats, reduce_rows, stacked
+from tabgym.support.arrays import Array, Bools, Floats, reduce_rows, stacked
 
 GROWTH = 1.9
 """The intervals are renewed when the data has grown by this factor. Widths fall about as its square root."""
@@ -47,7 +47,7 @@ class BoundTracker:
 
     def _start_over(self, certifier: Certifier) -> None:
         self._certifier = certifier
-        self._steps = -1
+        self._counts: list[Any] = []
 
     def measure(self, agent: Any, final: bool = False) -> dict[str, float]:
         """The metrics of an agent now, by tag.
@@ -69,7 +69,7 @@ class BoundTracker:
         """`measure` for several agents at once, which gives each the numbers that a tracker of its own would.
 
         Args:
-            agents: The same learners each time. All must have drawn equally many transitions.
+            agents: The same learners each time.
             estimates: Their estimates, stacked, if `bound/certificate` is wanted.
             policies: Their policies, stacked, if `bound/policy_loss` is wanted.
             final: As in `measure`.
@@ -77,8 +77,12 @@ class BoundTracker:
         first = agents[0]
         if first.task.foreign and not np.array_equal(first.task.available, self._certifier.available):
             self._start_over(first.certifier(self._certifier.delta))  # masks have ruled out more actions
-        if self.tags and (final or first.steps > GROWTH * self._steps):
-            self._renew(agents, final)
+        if final or not self._counts:
+            self._begin(len(agents), final)
+        steps = np.array([agent.steps for agent in agents])
+        if self.tags and (due := steps > GROWTH * self._steps).any():
+            self._renew(agents, due)
+            self._steps[due] = steps[due]
         found = {}
         if estimates is not None:
             found["bound/certificate"] = self._error_bounds(estimates)
@@ -86,23 +90,25 @@ class BoundTracker:
             found["bound/policy_loss"] = self._loss_bounds(policies)
         return found
 
-    def _renew(self, agents: Sequence[Any], final: bool) -> None:
-        if final or self._steps < 0:
-            self._intervals = Intervals(self._certifier.assumptions, len(agents))
-            self._errors, self._losses = np.zeros((2, len(agents)))
+    def _begin(self, n: int, final: bool) -> None:
+        self._intervals, self._final = Intervals(self._certifier.assumptions, n), final
+        self._counts, self._scored = [None] * n, [self._states] * n
+        self._starts: list[Any] = [None] * n
+        self._steps = np.full(n, -1)
+        self._errors, self._losses = np.zeros((2, n))
+        self._renewed, self._vacuous = np.zeros((2, n), bool)
+        self._policies: Array = np.empty(0)
+
+    def _renew(self, agents: Sequence[Any], due: Bools) -> None:
+        for i in np.flatnonzero(due).tolist():
+            self._counts[i], self._starts[i] = agents[i].counts(), agents[i].start_counts.copy()
+            if self._states is None:
+                self._scored[i] = self._certifier.states_met(self._counts[i])
         known = np.array([self._errors, self._losses])
         least = np.where(known > 0, known, math.inf).min(0)
-        counts = [agent.counts() for agent in agents]
-        self._certifier.update(
-            self._intervals, counts, [agent.start_counts for agent in agents], _slack(least)
-        )
-        self._scored = [
-            self._certifier.states_met(own) if self._states is None else self._states for own in counts
-        ]
-        self._steps, self._final = agents[0].steps, final
+        self._certifier.update(self._intervals, self._counts, self._starts, _slack(least), due)
         self._limits: tuple[Floats, Floats] | None = None
-        self._policies: Array | None = None
-        self._vacuous = np.zeros(len(agents), bool)
+        self._renewed |= due
 
     def _error_bounds(self, estimates: Floats) -> Floats:
         if self._limits is None:
@@ -114,18 +120,19 @@ class BoundTracker:
         return self._errors
 
     def _loss_bounds(self, policies: Array) -> Floats:
-        wanted, renewed = ~self._vacuous, self._policies is None
-        if self._policies is not None and self._policies.shape == policies.shape:
-            wanted &= (policies != self._policies).reshape(len(policies), -1).any(1)
-        if wanted.any():
+        changed = np.ones(len(policies), bool)
+        if self._policies.shape == policies.shape:
+            changed = np.asarray((policies != self._policies).reshape(len(policies), -1).any(1))
+        if (wanted := self._renewed | (changed & ~self._vacuous)).any():
             self._policies = policies.copy()
             slack = 0.0 if self._final else _slack(self._losses)
             solved = self._intervals.start_losses(self._probabilities(policies), slack, wanted)
             self._losses = np.where(wanted, solved, self._losses)
-        if renewed and not self._final:
+        if self._renewed.any() and not self._final:
             most = self._intervals.any_policy_losses()
-            self._vacuous = self._losses >= VACUOUS * most
+            self._vacuous = np.where(self._renewed, self._losses >= VACUOUS * most, self._vacuous)
             self._losses = np.where(self._vacuous, most, self._losses)
+        self._renewed[:] = False
         return self._losses
 
     def _probabilities(self, policies: Array) -> Floats:

@@ -13,7 +13,7 @@ TIE = 1e-12
 """Action values that differ by less than this share of their size count as equal."""
 
 
-def greedy_policy(q: Floats, outcomes: Outcomes) -> Ints:
+def greedy_policy(q: Floats, outcomes: Outcomes, parts: int = 1) -> Ints:
     """The policy closest to the argmax of `q` that ends its episodes, or is right to stay on a loop.
 
     Ties are broken towards an end. Where the best actions never end, the action with the smallest gap leads
@@ -22,6 +22,7 @@ def greedy_policy(q: Floats, outcomes: Outcomes) -> Ints:
     Args:
         q: (S, A) action values, with -inf where an action is unavailable.
         outcomes: The true or an empirical table. A pair without outcomes counts as one that may end.
+        parts: How many separate models of equal size the table holds. Each gets the policy that it would alone.
 
     Returns:
         (S,) actions.
@@ -48,7 +49,8 @@ def greedy_policy(q: Floats, outcomes: Outcomes) -> Ints:
         waiting = stuck.copy()
         attach_cheapest(table, policy, stuck, gap.ravel(), end_cost.ravel())
         # A loop's states stay together, or they could pass the agent out of it and back for ever.
-        content = waiting & loops.any(1) & (best[:, 0] <= TIE * np.abs(q[usable]).max())
+        scale = np.abs(q).reshape(parts, -1).max(1, where=usable.reshape(parts, -1), initial=0)
+        content = waiting & loops.any(1) & (best[:, 0] <= TIE * scale.repeat(len(q) // parts))
         staying = content & np.isin(label, label[content & inside[policy]])
         policy[staying] = (first_pairs(table) + loop_action)[staying]
     actions: Ints = policy - first_pairs(table)

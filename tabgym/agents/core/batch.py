@@ -8,9 +8,9 @@ import numpy as np
 
 from tabgym.agents.core.agent import BaseAgent
 from tabgym.agents.core.driving.drivers import CompiledDriver, Prepared
-from tabgym.agents.core.driving.loops import DONE, STATUS, WANTED, new_progress
+from tabgym.agents.core.driving.loops import DONE, RECORD_FULL, STATUS, WANTED, new_progress
 from tabgym.agents.core.free_loops import may_have_free_loops
-from tabgym.agents.core.online import OnlineAgent
+from tabgym.agents.core.online import LONGEST_EPISODE, OnlineAgent
 from tabgym.errors import DivergenceError
 from tabgym.support.interrupts import held_back
 from tabgym.support.pacing import Pace
@@ -39,11 +39,33 @@ class AgentBatch:
     def advance(self, total: int) -> bool:
         """Learn for a fraction of a second towards `total` transitions each. Returns whether all are there."""
         with held_back():
-            if any(self._advance_alone(i, total) for i in self._others):
+            if any(self._advance_alone(i, total - self.agents[i].steps) for i in self._others):
                 return False
-            if self._grouped_without != len(self.diverged) or not all(map(_Cohort.holds, self._cohorts)):
-                self._group()
-            return all(self._advance_together(cohort, total) for cohort in self._cohorts)
+            return all(
+                self._advance_together(cohort, [total - agent.steps for agent in cohort.agents])
+                for cohort in self._current_cohorts()
+            )
+
+    def advance_episodes(self, total: int) -> bool:
+        """The same for online agents and `total` episodes each, which are recorded."""
+        with held_back():
+            wanted = [LONGEST_EPISODE * self._records_until(i, total) for i in range(len(self.agents))]
+            if not any(self._advance_alone(i, wanted[i]) for i in self._others):
+                for cohort in self._current_cohorts():
+                    self._advance_together(cohort, [wanted[i] for i in cohort.members])
+        return all(agent.episodes >= total or i in self.diverged for i, agent in enumerate(self.agents))
+
+    def _records_until(self, i: int, total: int) -> bool:
+        try:
+            return i not in self.diverged and self.agents[i]._record_until(total)
+        except DivergenceError as error:
+            self.diverged[i] = error
+            return False
+
+    def _current_cohorts(self) -> list["_Cohort"]:
+        if self._grouped_without != len(self.diverged) or not all(map(_Cohort.holds, self._cohorts)):
+            self._group()
+        return self._cohorts
 
     def _group(self) -> None:
         by_kind: dict[Hashable, list[int]] = {}
@@ -52,17 +74,15 @@ class AgentBatch:
         self._cohorts = [_Cohort(members, [self.agents[i] for i in members]) for members in by_kind.values()]
         self._grouped_without = len(self.diverged)
 
-    def _advance_alone(self, i: int, total: int) -> bool:
-        agent = self.agents[i]
+    def _advance_alone(self, i: int, missing: int) -> bool:
         try:
-            return i not in self.diverged and agent.steps < total and bool(agent.advance(total - agent.steps))
+            return i not in self.diverged and missing > 0 and bool(self.agents[i].advance(missing))
         except DivergenceError as error:
             self.diverged[i] = error
             return False
 
-    def _advance_together(self, cohort: "_Cohort", total: int) -> bool:
+    def _advance_together(self, cohort: "_Cohort", missing: list[int]) -> bool:
         agents = cohort.agents
-        missing = [total - agent.steps for agent in agents]
         if (most := max(missing)) <= 0:
             return True
         allowed = list(map(OnlineAgent._before_deflation, agents, missing)) if cohort.deflates else missing
@@ -72,7 +92,7 @@ class AgentBatch:
         taken = progress[:, DONE].tolist()
         for agent, done in zip(agents, taken, strict=True):
             agent.driver.count(agent, done)
-        if cohort.deflates or progress[:, STATUS].any():
+        if cohort.deflates or (progress[:, STATUS] & ~RECORD_FULL).any():
             self._respond(cohort, progress.tolist())
         return all(map(operator.ge, taken, missing))
 

@@ -15,11 +15,12 @@ from tabgym.agents.core.driving.drivers import Driver, driver_for
 from tabgym.agents.core.driving.episodes import (
     FINISHED,
     LENGTH,
-    RECORDED,
     RETURN,
     TOTAL_REWARD,
     new_episodes,
     new_record,
+    recorded,
+    recording,
     rollout_metrics,
 )
 from tabgym.agents.core.driving.loops import PAUSED
@@ -51,7 +52,6 @@ RUNAWAY = 1000
 """An estimate this many times larger than any possible value has diverged."""
 LONGEST_EPISODE = 10**8
 """`learn(episodes=)` gives up on an episode of this many steps."""
-RECORD_ROOM = 2**16
 POLICY_DRAWS = 1000
 PROBE_DRAWS = 20_000
 NOWHERE = -1
@@ -100,7 +100,6 @@ class OnlineAgent(Agent):
         self.largest_reward = max(map(abs, self.task.reward_range or (0.0,)))
         self._largest_initial = 0.0
         self._episodes = new_episodes(self.task.n_states)
-        self._records = [np.empty((0, 2))]
         self._env_state = no_state(env)
         self._masked = np.zeros(self.task.n_states if self.task.foreign else 0, bool)
         self._state_by_hand = NOWHERE
@@ -210,34 +209,38 @@ class OnlineAgent(Agent):
         Raises:
             ValueError: If episodes do not end.
         """
+        self._require_ending_episodes()
+        try:
+            while self._record_until(total):
+                with held_back():
+                    self.advance(LONGEST_EPISODE)
+                between()
+        finally:
+            self._record_until(0)
+        self.check_divergence()
+        return self
+
+    def _require_ending_episodes(self) -> None:
+        if not (self.task.can_terminate or time_limit(self.env)):
+            raise ValueError(f"episodes never end in this env: {self._advice_on_endless_episodes()}")
+
+    def _record_until(self, total: int) -> bool:
+        """Record the next episodes, and stop after the one that makes `total`. Returns whether any are missing."""
+        missing = max(total - self.episodes, 0)
+        if (episodes := recording(self._episodes, missing)) is not self._episodes:
+            self._episodes = episodes
+        if missing and episodes.recent[0, LENGTH] > LONGEST_EPISODE:
+            self.check_divergence()
+            advice = self._advice_on_endless_episodes()
+            raise ValueError(f"an episode has not ended after {LONGEST_EPISODE:,} steps: {advice}")
+        return missing > 0
+
+    def _advice_on_endless_episodes(self) -> str:
         advice = "learn for a number of steps"
         if getattr(self.env.unwrapped, "access", None) != "no-reset":
             how = "tg.envs.EpisodicEnv(mdp, max_episode_steps=100) or gym.wrappers.TimeLimit"
             advice += f", or give the env a time limit, by {how}"
-        if not (self.task.can_terminate or time_limit(self.env)):
-            raise ValueError(f"episodes never end in this env: {advice}")
-        while (missing := total - self.episodes) > 0:
-            record = new_record(min(missing, RECORD_ROOM))
-            self._episodes = self._episodes._replace(record=record)
-            try:
-                while record[RECORDED] < len(record) - 1:
-                    with held_back():
-                        self.advance(LONGEST_EPISODE)
-                    between()
-                    if self._episodes.recent[0, LENGTH] > LONGEST_EPISODE:
-                        self.check_divergence()
-                        raise ValueError(
-                            f"an episode has not ended after {LONGEST_EPISODE:,} steps: {advice}"
-                        )
-            finally:
-                self._close_record()
-        self.check_divergence()
-        return self
-
-    def _close_record(self) -> None:
-        record = self._episodes.record
-        self._records.append(record[1 : 1 + int(record[RECORDED])])
-        self._episodes = self._episodes._replace(record=new_record(0))
+        return advice
 
     def advance(self, limit: int) -> bool:
         driver = self.driver
@@ -415,12 +418,8 @@ class OnlineAgent(Agent):
         return np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape) / POLICY_DRAWS
 
     @property
-    def _policy_is_argmax(self) -> bool:
-        """Whether `policy` is the first best action of each row of `estimate`, so that many can be read at once."""
-        inherited = type(self).policy is OnlineAgent.policy
-        return (
-            inherited and self.target_policy is None and self._has_action_values and not self._greedy_can_loop
-        )
+    def _is_greedy(self) -> bool:
+        return self.target_policy is None and self._has_action_values
 
     def choose(self, states: Ints, deterministic: bool) -> Ints:
         if not deterministic:
@@ -452,9 +451,7 @@ class OnlineAgent(Agent):
     @property
     def episode_record(self) -> Floats:
         """(n, 2): the rows of `episode_log`, as an array."""
-        if len(self._records) > 1:
-            self._records = [np.concatenate(self._records)]
-        return self._records[0]
+        return recorded(self._episodes)
 
     @property
     def episode_log(self) -> pd.DataFrame:
@@ -510,7 +507,7 @@ class OnlineAgent(Agent):
     def export_state(self) -> dict[str, Array]:
         self._flush()
         masks = {"available": self.task.available} if self._masked.any() else {}
-        return super().export_state() | masks | {"episode_log": self.episode_record, "record": new_record(0)}
+        return super().export_state() | masks | {"episode_log": self.episode_record, "record": new_record()}
 
     def restore_state(self, stored: Mapping[str, Array]) -> None:
         self._drop_driver()
@@ -520,8 +517,9 @@ class OnlineAgent(Agent):
                 self.task.available[state] = stored["available"][state]
         # These two have another size in another kind of env, where they mean nothing.
         fresh = {"masked": self._masked, "env_state": self._env_state}
-        super().restore_state({**stored, **{k: v for k, v in fresh.items() if v.shape != stored[k].shape}})
-        self._records = [stored["episode_log"].copy()]
+        fresh = {name: array for name, array in fresh.items() if array.shape != stored[name].shape}
+        super().restore_state({**stored, **fresh, "record": self._episodes.record})
+        self._episodes = self._episodes._replace(record=new_record(stored["episode_log"]))
 
 
 def _fields_within(tables: Any) -> Iterator[tuple[str, Any]]:

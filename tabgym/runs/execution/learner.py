@@ -49,7 +49,7 @@ class Learner:
             others = "steps= or phases=" if hasattr(agent, "phases") else "steps="
             raise ValueError(f"{self.agent.__name__} does not count {self.unit}: give the run {others}")
         elif self.unit == "episodes":
-            self._learn_alone(agent, 0, lambda: None)  # refuses an env whose episodes never end
+            agent.learn_to_episode(0)  # type: ignore[attr-defined]  # refuses an env whose episodes never end
         return agent
 
     def build(self, seed: int, snapshot: Snapshot | None = None) -> BaseAgent:
@@ -61,28 +61,28 @@ class Learner:
 
     def learn_to(self, batch: AgentBatch, position: int, between: Callable[[], None] = lambda: None) -> None:
         """Train agents up to a checkpoint, or until they diverge. `between` is called often, and may raise to pause."""
-        while self.unit == "transitions" and not batch.advance(position):
+        advance = batch.advance if self.unit == "transitions" else batch.advance_episodes
+        while self.unit != "phases" and not advance(position):
             between()
         for i, agent in enumerate(batch.agents):
             if i not in batch.diverged:
                 try:
-                    if self.unit != "transitions":
-                        self._learn_alone(agent, position, between)
+                    if self.unit == "phases":
+                        _learn_phases(agent, position, between)
                     agent.check_divergence()
                 except DivergenceError as error:
                     batch.diverged[i] = error
 
-    def _learn_alone(self, agent: Any, position: int, between: Callable[[], None]) -> None:
-        if self.unit == "episodes":
-            agent.learn_to_episode(position, between)
-        while self.unit == "phases" and agent.phases < position:
-            # Calls grow with the phases done, so they stay few and yet pause soon.
-            agent.learn(phases=min(position - agent.phases, 1 + agent.phases // 16))
-            between()
-
     def position_of(self, agent: BaseAgent) -> int:
         """How far an agent has come, in the run's unit."""
         return int(getattr(agent, COUNTERS[self.unit]))
+
+
+def _learn_phases(agent: Any, position: int, between: Callable[[], None]) -> None:
+    while agent.phases < position:
+        # Calls grow with the phases done, so they stay few and yet pause soon.
+        agent.learn(phases=min(position - agent.phases, 1 + agent.phases // 16))
+        between()
 
 
 def snapshot_of(agent: BaseAgent, position: int) -> Snapshot | None:

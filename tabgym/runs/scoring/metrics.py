@@ -11,12 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tabgym import bounds, planners
-from tabgym.agents.core.exploration import ranked
-from tabgym.agents.core.online import OnlineAgent
+from tabgym.agents.core.policies import stacked_policies
 from tabgym.errors import ConvergenceError
 from tabgym.runs.scoring.truth import Truth
 from tabgym.support.arrays import Array, Floats, Ints, stacked
-from tabgym.support.jit import kernel
 
 Score: TypeAlias = Callable[[Any], Mapping[str, float]]
 """A function of the agent that gives further metrics by tag."""
@@ -24,7 +22,8 @@ Score: TypeAlias = Callable[[Any], Mapping[str, float]]
 Columns: TypeAlias = dict[str, Any]
 """For each tag, one value per agent. NaN marks an agent that has none."""
 
-LARGEST_WARM_UP = 10**4
+LARGEST_WARM_UP = LARGEST_SHARED = 10**4
+"""Numbers of state-action pairs."""
 
 
 @dataclass
@@ -51,23 +50,12 @@ class Checkpoint:
     @cached_property
     def policies(self) -> Array:
         """The agents' policies, stacked."""
-        if getattr(self.agents[0], "_policy_is_argmax", False):
-            actions = np.empty(self.estimates.shape[:2], np.int64)
-            _argmax_of_rows(self.estimates.reshape(actions.size, -1), actions.reshape(-1))
-            return actions
-        return stacked([np.asarray(agent.policy) for agent in self.agents])
+        return stacked_policies(self.agents)
 
     @cached_property
     def visits(self) -> Ints:
         """(n, S, A): how often each agent has tried each action."""
         return stacked([agent.visit_counts() for agent in self.agents])
-
-
-@kernel
-def _argmax_of_rows(table: Floats, found: Ints) -> None:
-    """On short rows, NumPy takes four times as long."""
-    for row in range(len(table)):
-        found[row] = ranked(table, row)[0]
 
 
 def _estimate_reader(agent: Any) -> Callable[[Any], Floats]:
@@ -244,9 +232,8 @@ def _total_reward(agent: Any) -> float:
 class Certificates(Metric):
     """The bounds that an agent can prove from its own samples."""
 
-    def __init__(self, certifier: Any, truth: Truth | None, by_transitions: bool) -> None:
+    def __init__(self, certifier: Any, truth: Truth | None) -> None:
         self.certifier = certifier
-        self.by_transitions = by_transitions
         self.tags = tuple(certifier.tags)
         self.truth = truth
 
@@ -258,14 +245,12 @@ class Certificates(Metric):
     def __call__(self, now: Checkpoint, wanted: Sequence[str]) -> Columns:
         if "trackers" not in now.memo:
             seeds, states = [agent.seed for agent in now.agents], self.truth.scored if self.truth else None
-            # A tracker renews all its learners' intervals at once, so they must draw their samples in step.
-            in_step = all(
-                isinstance(agent, OnlineAgent) and not agent.task.foreign and self.by_transitions
-                for agent in now.agents
-            )
+            # Sharing a tracker saves calls, but each renewal reads all its learners' counts.
+            task = now.agents[0].task
+            shared = task.available.size <= LARGEST_SHARED and not task.foreign
             now.memo["trackers"] = [
                 (bounds.BoundTracker(self.certifier, states=states, tags=wanted), own)
-                for own in ([seeds] if in_step else [[seed] for seed in seeds])
+                for own in ([seeds] if shared else [[seed] for seed in seeds])
             ]
         row_of = {agent.seed: row for row, agent in enumerate(now.agents)}
         found: Columns = {tag: np.full(len(now.agents), np.nan) for tag in wanted}

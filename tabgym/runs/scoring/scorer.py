@@ -146,7 +146,7 @@ class Scorer:
         if self.truth is not None:
             yield from self._against(self.truth, probe)
         if self._certifies and isinstance(probe, Agent) and probe.certifiable:
-            yield metrics.Certificates(probe.certifier(self._delta), self.truth, unit == "transitions")
+            yield metrics.Certificates(probe.certifier(self._delta), self.truth)
         if unit != "transitions":
             yield metrics.Transitions()
         if unit == "episodes":

@@ -1,6 +1,6 @@
 """What an online agent keeps about its episodes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from tabgym.support.jit import inline
 RETURN, LENGTH = range(2)
 FINISHED = 1, 0
 TOTAL_REWARD = 1, 1
-RECORDED = 0, 0
+RECORDED, TO_RECORD = (0, 0), (0, 1)
 WINDOW = 100
 """As in Stable-Baselines3, so that the curves overlay."""
+LEAST_ROOM = 1024
 _ONES = np.ones(WINDOW)
 
 
@@ -24,22 +25,38 @@ class Episodes(NamedTuple):
     cutoffs: Ints
     """(S,): how many episodes were truncated in each state."""
     record: Floats
-    """Room for the episodes that `learn(episodes=)` has asked for. Row 0 counts those that are in."""
+    """Row 0 counts the episodes that are recorded, and those that are wanted in all. The rest is room for them."""
 
 
-def new_record(room: int) -> Floats:
-    """An empty record."""
-    return np.zeros((1 + room, 2))
+def new_record(rows: Any = (), room: int = 0) -> Floats:
+    """A record of these (return, length) rows, with room for more."""
+    record = np.zeros((1 + len(rows) + room, 2))
+    record[0], record[1 : 1 + len(rows)] = len(rows), np.reshape(rows, (-1, 2))
+    return record
+
+
+def recorded(episodes: Episodes) -> Floats:
+    """(n, 2): the return and length of each recorded episode."""
+    return episodes.record[1 : 1 + int(episodes.record[RECORDED])]
+
+
+def recording(episodes: Episodes, more: int) -> Episodes:
+    """Ask for the next episodes to be recorded: `more` of them, or as many as it is prudent to make room for."""
+    done = int(episodes.record[RECORDED])
+    if min(more, LEAST_ROOM) >= len(episodes.record) - done:
+        episodes = episodes._replace(record=new_record(recorded(episodes), max(done, LEAST_ROOM)))
+    episodes.record[TO_RECORD] = min(done + more, len(episodes.record) - 1)
+    return episodes
 
 
 def new_episodes(n_states: int) -> Episodes:
     """No episodes yet, and none to record."""
-    return Episodes(np.zeros((2 + WINDOW, 2)), np.zeros(n_states, np.int64), new_record(0))
+    return Episodes(np.zeros((2 + WINDOW, 2)), np.zeros(n_states, np.int64), new_record())
 
 
 @inline
 def close_episode(episodes: Episodes, state: int, terminated: bool) -> bool:
-    """End the episode under way, in `state`. Returns whether that has filled the record."""
+    """End the episode under way, in `state`. Returns whether it was the last one to record."""
     recent, cutoffs, record = episodes
     gained, length = recent[0, RETURN], recent[0, LENGTH]
     recent[0, RETURN] = recent[0, LENGTH] = 0
@@ -50,12 +67,13 @@ def close_episode(episodes: Episodes, state: int, terminated: bool) -> bool:
     recent[TOTAL_REWARD] += gained
     if not terminated:
         cutoffs[state] += 1
-    row = int(record[RECORDED]) + 1
-    if row < len(record):
-        record[row, RETURN] = gained
-        record[row, LENGTH] = length
-        record[RECORDED] = row
-    return row == len(record) - 1
+    if record[RECORDED] >= record[TO_RECORD]:
+        return False
+    record[RECORDED] += 1
+    row = int(record[RECORDED])
+    record[row, RETURN] = gained
+    record[row, LENGTH] = length
+    return bool(record[RECORDED] == record[TO_RECORD])
 
 
 def rollout_metrics(recent: Floats) -> dict[str, float]:
