@@ -27,6 +27,8 @@ SWEEP_COST = 50
 """A sweep with its Newton step reads each outcome about this many times."""
 ROUNDING_PAD = 1e-9
 """Added to each side, as a share of the largest possible value."""
+SWEEP_ROUNDING = 1e-13
+"""Where no value is the largest possible, this share of the largest one found is allowed for too."""
 FIRST_ROUND, PATIENCE = 64, 1000
 """Without a ceiling, sweeps come in rounds of growing length. The residual may stall for a sweep per state, up to
 `PATIENCE`, before the values are taken to grow for ever."""
@@ -187,7 +189,7 @@ class Envelope:
                 guess += (guess - start) * residual / (before - residual)
             sweeps = max(done // 16 * 2, FIRST_ROUND)
         tested = guess[:-1].copy()
-        run(_with_bonus(rows, self.side, self.side.pad), 0, 1, 0.0)
+        run(_with_bonus(rows, self.side, self.side.pad + SWEEP_ROUNDING * np.abs(tested).max()), 0, 1, 0.0)
         # At gamma = 1 a sweep leaves a value as it is if it would rise.
         return bool((guess[:-1] < tested)[live.any(1)].all())
 

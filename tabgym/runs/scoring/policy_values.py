@@ -21,6 +21,8 @@ from tabgym.support.jit import kernel
 
 LARGEST_BAND = 2**15
 """Past this many states times the band's width, `evaluate` has faster methods than elimination."""
+LARGEST_THIN_BAND, THIN = 2**18, 8
+"""The same where the band holds at most one state in `THIN`, as on a grid, which mixes too slowly for sweeps."""
 MOST_OUTCOMES = 2**16
 
 
@@ -43,7 +45,9 @@ class StartValues:
         self._small = self._most_rows <= MOST_OUTCOMES and mdp.n_states <= LARGEST_BAND
         if self._small:
             every_action = policy_chain(self._table, available / mdp.n_actions)
-            self._small = mdp.n_states * band_width(every_action) <= LARGEST_BAND
+            width = band_width(every_action)
+            self._band = mdp.n_states * width
+            self._small = self._band <= (LARGEST_THIN_BAND if THIN * width <= mdp.n_states else LARGEST_BAND)
 
     def __call__(self, policies: Array) -> Floats:
         mdp = self._mdp
@@ -78,7 +82,7 @@ class StartValues:
             np.arange(size + 1), offsets[: size + 1], to[rows], weight[rows], reward[:size], table.gamma, True
         )
         v = np.empty(size)
-        space = workspace(size, 2 * LARGEST_BAND)
+        space = workspace(size, 2 * max(self._band, LARGEST_BAND))
         order_components(chain, size, space.scratch)
         if not eliminate(chain, v, space, 2**40):
             return np.full(n_policies, np.nan)
