@@ -5,19 +5,19 @@ from itertools import islice
 import numpy as np
 
 from tabgym.planners.auto.improvement import improve_policies
-from tabgym.planners.auto.wavefront import Wavefront, lowest_value, patience, rises, sources_of
+from tabgym.planners.auto.sources import Sources, find_sources
+from tabgym.planners.auto.wavefront import Wavefront, patience
 from tabgym.planners.core.search import Search
 from tabgym.planners.core.table import chain_of
 from tabgym.planners.core.thresholds import EVALUATION_REDUCTION, FIRST_ROUNDS
 from tabgym.planners.linalg.chains import ChainSolver
 from tabgym.planners.linalg.elimination import band_width
-from tabgym.support.arrays import Bools
 
 
-def wavefront_first(search: Search, floor: float, sources: Bools) -> None:
+def wavefront_first(search: Search, sources: Sources) -> None:
     """Give the wavefront the time that policy iteration would take, and alternate if that is not enough."""
     table = search.table
-    wave = Wavefront(table, floor, sources)
+    wave = Wavefront(table, sources)
     least = patience(table, 0)
     if _advance(search, wave, least):
         return
@@ -34,8 +34,8 @@ def alternate(search: Search, wave: Wavefront | None = None) -> None:
         if sum(1 for _ in islice(improve_policies(search, solver, EVALUATION_REDUCTION), rounds)) < rounds:
             return
         if wave is None:
-            floor = lowest_value(table, np.maximum.reduceat(table.reward, table.pairs[:-1].view(np.int64)))
-            wave = Wavefront(table, floor, sources_of(rises(table, floor)))
+            best_reward = np.maximum.reduceat(table.reward, table.pairs[:-1].view(np.int64))
+            wave = Wavefront(table, find_sources(table, best_reward))
         wave.lift(search.v + min(search.low, 0) / (1 - table.gamma))
         if _advance(search, wave, max(patience(table, 0), int(solver.work - before) // 2)):
             return
@@ -45,8 +45,8 @@ def alternate(search: Search, wave: Wavefront | None = None) -> None:
 def _advance(search: Search, wave: Wavefront, work: int) -> bool:
     """Let the wave do some work, and return whether the search has met its goal."""
     sweeps = wave.sweeps
-    known = search.v if search.iterations else -np.inf
-    wave.advance(search.fine_target, 2 * search.rounding, work)
+    is_first = not search.iterations
+    wave.advance(search.target, 2 * search.rounding, work)
     search.count("ordered Gauss-Seidel", wave.sweeps - sweeps)
-    search.v = np.maximum(wave.values(), known)
+    search.v = wave.values() if is_first else np.maximum(wave.values(), search.v)
     return search.sweep()

@@ -5,22 +5,31 @@ This is the Bellman-Ford-Moore algorithm. Values rise from a lower bound, and in
 
 import numpy as np
 
-from tabgym.planners.core.bellman import ONE
+from tabgym.planners.auto.sources import Sources
+from tabgym.planners.core.bellman import ONE, sweep_backwards
 from tabgym.planners.core.graphs import Predecessors, predecessors
 from tabgym.planners.core.search import Search
 from tabgym.planners.core.table import Table
-from tabgym.planners.core.thresholds import PATH_VISITS
+from tabgym.planners.core.thresholds import PATH_VISITS, SOURCE_SHARE
 from tabgym.planners.core.ties import SMALLEST
 from tabgym.support.arrays import Bools, Floats
 from tabgym.support.jit import borrow, kernel
 
 
-def converge_by_paths(search: Search, floor: float, rise: Floats) -> bool:
-    """Returns whether that met the goal. `floor + rise` is what each state earns without the others' help."""
-    table, v = search.table, floor + rise
+def converge_by_paths(search: Search, sources: Sources) -> bool:
+    """Returns whether that met the goal."""
+    table, (floor, rise, highest) = search.table, sources
+    # Where states are numbered from the start towards the goal, one pass needs neither queue nor predecessors.
+    if highest.argmax() >= (1 - SOURCE_SHARE) * table.n_states:
+        v = floor + rise
+        if sweep_backwards(table, v, floor) and _meets_goal(search, v):
+            return True
+    v, queued = floor + rise, rise > search.rounding * abs(floor)
     entries = predecessors(table, np.ones(len(table.reward), bool))
-    if not _spread(table, entries, v, rise > search.rounding * abs(floor), search.rounding):
-        return False
+    return _spread(table, entries, v, queued, search.rounding) and _meets_goal(search, v)
+
+
+def _meets_goal(search: Search, v: Floats) -> bool:
     search.v = v
     search.count("Bellman-Ford")
     return search.sweep()

@@ -6,7 +6,7 @@ import numpy as np
 
 from tabgym.planners.core.bellman import backup, step
 from tabgym.planners.core.search import Search
-from tabgym.planners.core.table import LONG_ROW, Table, chain_of, fetch_ahead, longest_row, make_table
+from tabgym.planners.core.table import LONG_ROW, Table, chain_of, fetch_ahead, largest, make_table
 from tabgym.planners.core.threads import extremes, in_blocks
 from tabgym.planners.core.thresholds import ROLLOUT_REDUCTION, SLOW_ROUNDS
 from tabgym.planners.linalg.relaxation import Step, relax
@@ -22,7 +22,7 @@ def converge_by_rollouts(search: Search) -> bool:
     otherwise part of the way. Either is a guess, which the next full sweep checks.
     """
     table, rounds, slow_rounds = search.table, 0, 0
-    greedy = Rollout(table)
+    greedy = Rollout(table, search.longest_row)
     rivals = np.empty((2, table.n_states // 2), np.int64)
     while slow_rounds < SLOW_ROUNDS + rounds // 2:
         before = search.residual if table.substochastic else (search.high - search.low) / 2
@@ -32,10 +32,11 @@ def converge_by_rollouts(search: Search) -> bool:
             table, search.v, max(ROLLOUT_REDUCTION * before, search.goal), greedy.against(*rivals[:, :0])
         ):
             return False
-        moved = float(np.ptp(search.v - search.tv))
+        change = search.v - search.tv
+        moved = largest(change) - change[change.argmin()]
         for gap, target in ((2 * moved, 0), (moved / 2, ROLLOUT_REDUCTION**3 * before)):
             if (count := _list_rivals(table, search.q, search.policy, gap, *rivals)) >= 0:
-                target = max(target, search.goal, search.rounding * float(np.abs(search.v).max()))
+                target = max(target, search.goal, search.rounding * largest(np.abs(search.v)))
                 if not relax(table, search.v, target, greedy.against(*rivals[:, :count])):
                     return False
                 break
@@ -54,8 +55,8 @@ class Rollout:
     length get a slot each, so that a new policy costs only the states where it differs.
     """
 
-    def __init__(self, table: Table) -> None:
-        n, self._table, self._width = table.n_states, table, longest_row(table.offsets)
+    def __init__(self, table: Table, longest_row: int) -> None:
+        n, self._table, self._width = table.n_states, table, longest_row
         mean = len(table.to) / len(table.reward)
         self._copies, self._has_slots = mean < LONG_ROW, self._width <= 1.2 * mean
         self._policy = np.full(n, -1)

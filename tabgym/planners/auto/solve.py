@@ -11,20 +11,20 @@ from tabgym.planners.auto.alternation import alternate, wavefront_first
 from tabgym.planners.auto.improvement import improve_until_stable
 from tabgym.planners.auto.paths import converge_by_paths
 from tabgym.planners.auto.rollouts import converge_by_rollouts
-from tabgym.planners.auto.wavefront import lowest_value, rises, sources_of
+from tabgym.planners.auto.sources import Sources, find_sources
 from tabgym.planners.core import ties
 from tabgym.planners.core.bellman import leads_forward, sweep_backwards
 from tabgym.planners.core.certify import optimum
-from tabgym.planners.core.graphs import distances
+from tabgym.planners.core.graphs import ring_sizes
 from tabgym.planners.core.search import Method, Search
 from tabgym.planners.core.solution import Solution
-from tabgym.planners.core.table import Table, chain_of, longest_row, table_of
+from tabgym.planners.core.table import Table, chain_of, largest, table_of
 from tabgym.planners.core.thresholds import FEW_STATES, FEW_UNDISCOUNTED_STATES, NARROW_BAND, SOURCE_SHARE
 from tabgym.planners.core.tolerance import checked_tolerance
 from tabgym.planners.linalg.elimination import band_width
 from tabgym.planners.undiscounted.optimum import improve_and_certify, solve_undiscounted
 from tabgym.planners.undiscounted.reduction import reduced
-from tabgym.support.arrays import Floats, Ints
+from tabgym.support.arrays import Ints
 
 
 def solve(mdp: MDP, tol: float | None = None) -> Solution:
@@ -62,7 +62,7 @@ def choose_method(search: Search) -> Method:
     table = search.table
 
     # A tiny stochastic model: policy iteration.
-    is_deterministic = longest_row(table.offsets) == 1
+    is_deterministic = search.longest_row == 1
     if table.n_states <= FEW_STATES and not is_deterministic:
         return alternate
 
@@ -74,14 +74,11 @@ def choose_method(search: Search) -> Method:
     # the model is deterministic and otherwise by Gauss-Seidel in a wave.
     shape = "paths" if is_deterministic else _shape_of(table)
     if shape != "web":
-        floor = lowest_value(table, search.tv)
-        rise = rises(table, floor)
+        sources = find_sources(table, search.tv)
         # On a line, policies are so cheap to evaluate that even small rewards elsewhere count against the wave.
-        rewarded = rise > rise.max() / 100 if shape == "line" else sources_of(rise)
+        rewarded = sources.rise > largest(sources.rise) / 100 if shape == "line" else sources.highest
         if np.count_nonzero(rewarded) <= SOURCE_SHARE * table.n_states:
-            if shape == "paths":
-                return partial(_paths_first, floor=floor, rise=rise)
-            return partial(wavefront_first, floor=floor, sources=sources_of(rise))
+            return partial(_paths_first if shape == "paths" else wavefront_first, sources=sources)
 
     # A narrow band, as in a queue, or single paths: evaluation is cheap, so policy iteration.
     if shape == "paths" or (shape == "line" and band_width(chain_of(table, search.policy)) <= NARROW_BAND):
@@ -109,6 +106,8 @@ def rough_policy(table: Table) -> Ints:
 
 def decide_ties(search: Search) -> None:
     """Values within the tolerance do not yet decide the actions of states that are far from every reward."""
+    if not ties.has_ties(search):
+        return
     if ties.is_undecided(search):
         ties.head_for_rewards(search, ties.value_slack(search))
         improve_until_stable(search)
@@ -121,13 +120,13 @@ def _converge_and_decide(search: Search) -> None:
 
 
 def _backward_induction(search: Search) -> None:
-    sweep_backwards(search.table, search.v)
+    sweep_backwards(search.table, search.v, -np.inf)
     search.count("backward induction")
     search.sweep()
 
 
-def _paths_first(search: Search, floor: float, rise: Floats) -> None:
-    if not converge_by_paths(search, floor, rise):
+def _paths_first(search: Search, sources: Sources) -> None:
+    if not converge_by_paths(search, sources):
         alternate(search)
 
 
@@ -139,11 +138,8 @@ def _rollouts_first(search: Search) -> None:
 def _shape_of(table: Table) -> Literal["line", "grid", "web"]:
     """Whether the neighbourhoods of a few states grow with their radius, with a power of it, or geometrically."""
     n = table.n_states
-    samples = np.zeros(n, bool)
-    samples[n // 6 :: n // 3] = True
     limit = min(n * 3 // 4, 512 + n // 16, 8192)
-    depth = distances(table, samples, limit)
-    rings = np.bincount(depth[depth >= 0])[:-1]  # the last one is cut short
+    rings = ring_sizes(table, range(n // 6, n, n // 3), limit)[:-1].tolist()  # the last one is cut short
     if len(rings) <= math.log(limit):
         return "web"
     return "line" if rings[-1] <= 1.25 * rings[len(rings) // 2] else "grid"

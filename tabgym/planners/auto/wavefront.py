@@ -1,42 +1,26 @@
 """Gauss-Seidel value iteration for models whose value flows along long paths from a few sources.
 
-States are renumbered by their distance to the sources, and each pass admits one more layer of them. Values
+States are renumbered by their distance to the sources, and each pass admits a few more layers. Values
 rise from a lower bound, and a state is backed up only if a successor has changed. So the work stays in a band
-that moves outwards while the states behind it settle: a dozen backups per state on a slippery grid of any size.
+that moves outwards while the states behind it settle, whatever the size of the grid. As in modified policy
+iteration, each pass over all actions is followed by a few that back up only the greedy ones.
 """
 
 import numpy as np
 
+from tabgym.planners.auto.sources import Sources
 from tabgym.planners.core.bellman import ONE, backup
 from tabgym.planners.core.table import Table, make_table
-from tabgym.planners.core.thresholds import WAVE_SWEEPS
+from tabgym.planners.core.thresholds import WAVE_ROLLOUT, WAVE_SWEEPS
 from tabgym.planners.core.ties import RESIDUAL_SHARE, SMALLEST
 from tabgym.support.arrays import Array, Bools, Floats, Ints
-from tabgym.support.jit import borrow, kernel
+from tabgym.support.jit import borrow, kernel, pick
 from tabgym.support.pacing import Pace
 
 ROWS_PER_UNIT = 100
 
 RELATIVE_TOL = RESIDUAL_SHARE / 4
 """Far from the sources, a value's height above the floor is found to this relative accuracy, which decides ties."""
-
-
-def lowest_value(table: Table, best_reward: Floats) -> float:
-    """A constant v with Tv >= v, given each state's best reward."""
-    return min(float(best_reward.min()), 0 if table.substochastic else np.inf) / (1 - table.gamma)
-
-
-def rises(table: Table, floor: float) -> Floats:
-    """How far each state rises above `floor` by its own rewards and loops. The highest are the sources."""
-    rise = np.empty(table.n_states)
-    _rise(table, floor, rise)
-    return rise
-
-
-def sources_of(rise: Floats) -> Bools:
-    """The states from which the wave sets out."""
-    sources: Bools = rise >= rise.max() / 2
-    return sources
 
 
 def patience(table: Table, width: int) -> int:
@@ -50,22 +34,28 @@ class Wavefront:
     All states are admitted by the time that `pace` rows have been read, however slowly the first ones settle.
     """
 
-    def __init__(self, table: Table, floor: float, sources: Bools) -> None:
+    def __init__(self, table: Table, origin: Sources) -> None:
+        floor, _, sources = origin
         n, n_pairs, n_rows = table.n_states, len(table.reward), len(table.to)
-        self.order, self.admits, place = np.empty((3, n), np.uint32)
+        self.order, self.admits, place = (
+            np.empty(n, np.uint32),
+            np.empty(n, np.uint32),
+            np.empty(n, np.uint32),
+        )
         self.starts, self.predecessors = np.empty(n + 1, np.uint64), np.empty(n_rows, np.uint32)
-        lists = np.zeros(n + 2, np.int64), np.empty(n_rows, np.uint32)
-        _list_predecessors(table, *lists, place)
-        _rank(*lists, sources, self.order, place, self.admits, self.starts, self.predecessors)
+        lists = np.zeros(n + 2, np.uint64), np.empty(n_rows, np.uint32)
+        _list_predecessors(table, *lists, place, self.starts, self.predecessors)
+        width = _rank(*lists, sources, self.order, place, self.admits, self.starts, self.predecessors)
         arrays = np.empty(n + 1, np.uint64), np.empty(n_pairs + 1, np.uint64), lists[1]
         weight, reward = np.empty(n_rows), np.empty(n_pairs)
-        _renumber(table, place, lists[0].view(np.uint64), *arrays, weight, reward)
+        _renumber(table, place, lists[0], *arrays, weight, reward)
         self.table = make_table(*arrays, weight, reward, table.gamma, table.substochastic)
         self.floor, self._calls = floor, Pace()
-        self.v = np.full(n, floor)
-        self.stale = np.ones(n, bool)
+        self.v, self.stale = np.empty(n), np.empty(n, np.uint8)
+        self.v[:], self.stale[:] = floor, 1
         self.window = np.array([0, np.count_nonzero(sources), 0])
-        self.pace = patience(table, int((self.admits - np.arange(n)).max())) // 3
+        self.pace = patience(table, width) // 3
+        self._greedy = place, lists[0]
 
     @property
     def sweeps(self) -> int:
@@ -75,11 +65,11 @@ class Wavefront:
     def lift(self, lower: Floats) -> None:
         """Take over lower bounds from another method, where they are better."""
         np.maximum(self.v, lower[self.order], out=self.v)
-        self.stale[:], self.window[:2] = True, (0, len(self.v))
+        self.stale[:], self.window[:2] = 1, (0, len(self.v))
 
     def advance(self, target: float, rounding: float, work: int) -> None:
         """Read about `work` more rows, or stop once every residual is below `target` or rounding noise."""
-        arrays = self.v, self.stale, self.starts, self.predecessors, self.admits, self.window
+        arrays = self.v, self.stale, self.starts, self.predecessors, self.admits, *self._greedy, self.window
         limits = target, rounding, self.floor, self.pace
         while work > 0:
             with self._calls.timed(-(-work // ROWS_PER_UNIT)) as units:
@@ -97,47 +87,36 @@ class Wavefront:
 
 
 @kernel
-def _rise(table: Table, floor: float, rise: Floats) -> None:
-    # No pair rises on a reward this low, and where rewards are few that spares reading nearly every row.
-    idle = floor if table.substochastic else floor * (1 - table.gamma)
-    for s in range(np.uint64(len(rise))):
-        best = 0.0
-        for pair in range(table.pairs[s], table.pairs[s + ONE]):
-            if table.reward[pair] <= idle:
-                continue
-            mass = loop = 0.0
-            for row in range(table.offsets[pair], table.offsets[pair + ONE]):
-                mass += table.weight[row]
-                loop += table.weight[row] if table.to[row] == s else 0.0
-            best = max(
-                best, (table.reward[pair] - floor * (1 - table.gamma * mass)) / (1 - table.gamma * loop)
-            )
-        rise[s] = best
-
-
-@kernel
-def _list_predecessors(table: Table, starts: Ints, predecessors: Array, last: Array) -> None:
-    """Count each state's distinct predecessors, and then list them in `starts[s]:starts[s + 1]`."""
-    n = len(last)
-    for listing in (False, True):
-        last[:] = n
-        for s in range(n):
-            last[s] = s
-            for row in range(table.offsets[table.pairs[s]], table.offsets[table.pairs[s + 1]]):
-                to = table.to[row]
-                if last[to] != s and table.weight[row] > 0:
-                    last[to] = s
-                    if listing:
-                        predecessors[starts[to + 1]] = s
-                    starts[to + 2 - listing] += 1
-        if not listing:
-            for s in range(n):
-                starts[s + 2] += starts[s + 1]
+def _list_predecessors(
+    table: Table, starts: Array, predecessors: Array, last: Array, ends: Array, successors: Array
+) -> None:
+    """List each state's distinct predecessors in `starts[s]:starts[s + 1]`. The other arrays are scratch."""
+    n, size = np.uint64(len(last)), np.uint64(0)
+    last[:] = n
+    for s in range(n):
+        last[s] = s
+        for row in range(table.offsets[table.pairs[s]], table.offsets[table.pairs[s + ONE]]):
+            if table.weight[row] > 0:
+                successors[size] = to = table.to[row]
+                size += np.uint64(last[to] != s)
+                last[to] = s
+        ends[s] = size
+    for i in range(size):
+        starts[successors[i] + ONE + ONE] += ONE
+    for s in range(n):
+        starts[s + ONE + ONE] += starts[s + ONE]
+    at = np.uint64(0)
+    for s in range(n):
+        while at < ends[s]:
+            slot = successors[at] + ONE
+            predecessors[starts[slot]] = s
+            starts[slot] += ONE
+            at += ONE
 
 
 @kernel
 def _rank(
-    starts: Ints,
+    starts: Array,
     predecessors: Array,
     sources: Bools,
     order: Array,
@@ -145,27 +124,32 @@ def _rank(
     admits: Array,
     new_starts: Array,
     new_predecessors: Array,
-) -> None:
-    """Breadth-first search backwards. `admits[i]` states are within one step of the first i + 1."""
-    n = len(order)
-    tail = size = spare = new_starts[0] = 0
+) -> int:
+    """Breadth-first search backwards, which returns its widest front.
+
+    `admits[i]` states are within one step of the first i + 1.
+    """
+    n = np.uint64(len(order))
+    tail = size = spare = width = new_starts[0] = np.uint64(0)
     for s in range(n):
         order[tail], place[s] = s, tail if sources[s] else n
-        tail += sources[s]
+        tail += np.uint64(sources[s])
     for head in range(n):
         if head == tail:  # the remaining states lead to no source
             while place[spare] < n:
-                spare += 1
+                spare += ONE
             order[tail], place[spare] = spare, tail
-            tail += 1
-        for i in range(starts[order[head]], starts[order[head] + 1]):
+            tail += ONE
+        for i in range(starts[order[head]], starts[order[head] + ONE]):
             s = predecessors[i]
             if place[s] == n:
                 order[tail], place[s] = s, tail
-                tail += 1
+                tail += ONE
             new_predecessors[size] = place[s]
-            size += 1
-        new_starts[head + 1], admits[head] = size, tail
+            size += ONE
+        new_starts[head + ONE], admits[head] = size, tail
+        width = max(width, tail - head)
+    return int(np.int64(width))
 
 
 @kernel
@@ -189,20 +173,22 @@ def _renumber(
         pairs[i + ONE] += pairs[i]
         rows[i + ONE] += rows[i]
     for s in range(n):  # in the old order, because scattered writes wait less for memory than scattered reads
-        new_pair, new_row = pairs[place[s]], rows[place[s]]
+        new_pair = pairs[place[s]]
+        shift = rows[place[s]] - table.offsets[table.pairs[s]]  # it may wrap around, and then wraps back
+        row = table.offsets[table.pairs[s]]
         for pair in range(table.pairs[s], table.pairs[s + ONE]):
-            loop, begin, paid = 0.0, new_row, table.reward[pair]
-            for row in range(table.offsets[pair], table.offsets[pair + ONE]):
-                to[new_row], weight[new_row] = place[table.to[row]], table.weight[row]
+            loop, end, paid = 0.0, table.offsets[pair + ONE], table.reward[pair]
+            while row < end:
+                to[row + shift], weight[row + shift] = place[table.to[row]], table.weight[row]
                 if table.to[row] == s:
-                    loop, weight[new_row] = loop + table.weight[row], 0.0
-                new_row += ONE
+                    loop, weight[row + shift] = loop + table.weight[row], 0.0
+                row += ONE
             if loop:
                 repeats = 1 / (1 - table.gamma * loop)
                 paid *= repeats
-                for row in range(begin, new_row):
-                    weight[row] *= repeats
-            reward[new_pair], offsets[new_pair + ONE] = paid, new_row
+                for new_row in range(table.offsets[pair] + shift, end + shift):
+                    weight[new_row] *= repeats
+            reward[new_pair], offsets[new_pair + ONE] = paid, end + shift
             new_pair += ONE
 
 
@@ -210,10 +196,12 @@ def _renumber(
 def _advance(
     table: Table,
     v: Floats,
-    stale: Bools,
+    stale: Array,
     starts: Array,
     predecessors: Array,
     admits: Array,
+    moved: Array,
+    greedy: Array,
     window: Ints,
     target: float,
     rounding: float,
@@ -221,26 +209,36 @@ def _advance(
     pace: int,
     end: int,
 ) -> bool:
-    """`window` holds the first stale state, the number admitted, and the work so far."""
+    """`window` holds the first stale state, the number admitted, and the work so far.
+
+    `stale` counts the passes in which a state is still to be backed up. `moved` and `greedy` are scratch.
+    """
     table, v = borrow((table, v))
-    n = len(v)
+    n, rows_per_pair = len(v), len(table.to) // len(table.reward) + 1
     first, admitted, done = window[0], window[1], window[2]
     while first < n and done < end:
-        begin, first = first, admitted
+        begin, first, count = first, admitted, np.uint64(0)
         for s in range(np.uint64(begin), np.uint64(admitted)):
             if stale[s]:
-                stale[s], best = False, -np.inf
+                stale[s] -= 1
+                best, choice = -np.inf, table.pairs[s]
                 for pair in range(table.pairs[s], table.pairs[s + ONE]):
-                    best = max(best, backup(table, pair, v))
+                    q = backup(table, pair, v)
+                    best, choice = max(best, q), pick(q > best, pair, choice)
                 done += np.int64(table.offsets[table.pairs[s + ONE]] - table.offsets[table.pairs[s]]) + 1
                 enough = min(target, RELATIVE_TOL * (1 - table.gamma) * (best - floor))
                 if best - v[s] > max(enough, rounding * abs(best), SMALLEST):
-                    v[s] = best
+                    v[s], moved[count], greedy[count] = best, s, choice
+                    count += ONE
+                    # The rollout moves s again, so a predecessor later in this pass is due in the next one too.
                     for i in range(starts[s], starts[s + ONE]):
-                        stale[predecessors[i]] = True
+                        stale[predecessors[i]] = 1 + (s < predecessors[i] < admitted)
                         first = min(first, np.int64(predecessors[i]))
-        done += (admitted - begin) // 4 + 1
-        paced = int(n * (done / pace))
-        admitted = min(n, max(admitted + 1, np.int64(admits[admitted - 1]), paced))
+        for _ in range(WAVE_ROLLOUT):
+            for i in range(count):
+                v[moved[i]] = backup(table, greedy[i], v)
+        done += (admitted - begin) // 4 + 1 + WAVE_ROLLOUT * np.int64(count) * rows_per_pair
+        for _ in range(WAVE_ROLLOUT):
+            admitted = min(n, max(admitted + 1, np.int64(admits[admitted - 1]), int(n * (done / pace))))
     window[0], window[1], window[2] = first, admitted, done
     return bool(first == n)

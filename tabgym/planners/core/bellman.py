@@ -60,14 +60,22 @@ def leads_forward(table: Table, n: int) -> bool:
 
 
 @kernel
-def sweep_backwards(table: Table, v: Floats) -> None:
-    """Back the states up in place, from the last to the first. If the table `leads_forward`, that solves it."""
+def sweep_backwards(table: Table, v: Floats, floor: float) -> bool:
+    """Back the states up in place, from the last to the first. If the table `leads_forward`, that solves it.
+
+    Returns False as soon as a state that is not terminal stays at `floor`, which may be -inf.
+    """
     table, v = borrow((table, v))
     for back in range(np.uint64(len(v))):
         s, best = np.uint64(len(v)) - ONE - back, -np.inf
         for pair in range(table.pairs[s], table.pairs[s + ONE]):
             best = max(best, backup(table, pair, v))
         v[s] = best
+        if best <= floor:
+            for row in range(table.offsets[table.pairs[s]], table.offsets[table.pairs[s + ONE]]):
+                if table.weight[row] > 0:
+                    return False
+    return True
 
 
 @kernel
@@ -122,7 +130,7 @@ def _sweep(
             q[pair] = value = backup(table, pair, v) if table.gamma else table.reward[pair]
             choice = pair if value > best else choice
             best = max(best, value)
-        if best > q[policy[s]] + margin + relative * abs(best):
+        if best > q[np.uint64(policy[s])] + margin + relative * abs(best):
             policy[s] = choice
         tv[s] = best
         low = min(low, best - v[s])

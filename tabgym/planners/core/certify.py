@@ -13,7 +13,7 @@ from tabgym.mdp.model import MDP
 from tabgym.planners.core.advantages import advantages
 from tabgym.planners.core.search import Method, Search
 from tabgym.planners.core.solution import Solution, actions_of, make_solution
-from tabgym.planners.core.table import ROUNDOFF, Table, first_pairs, longest_row
+from tabgym.planners.core.table import ROUNDOFF, Table, first_pairs, largest, longest_row
 from tabgym.planners.core.tolerance import Tolerance, largest_reward
 from tabgym.support.arrays import Floats
 from tabgym.support.progress import progress
@@ -103,7 +103,7 @@ def _error_bound(search: Search, gap: float, table_error: float) -> float:
     noise = (search.rounding + 4 * ROUNDOFF) * (search.size + search.residual)
     if search.table.gamma == 1:  # rows stand for ones that sum to exactly 1
         noise *= 6
-    shortfall = float((search.tv - search.q[search.policy]).max())
+    shortfall = largest(search.tv - search.q.take(search.policy))
     return (search.residual + shortfall + noise + table_error) / gap * (1 + 8 * ROUNDOFF)
 
 

@@ -3,6 +3,7 @@
 A mask `allowed` restricts a function to some of the pairs. Rows of weight 0 are no transitions.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -56,11 +57,21 @@ def best_pairs(table: Table, score: Floats) -> Ints:
     return best[np.searchsorted(best, first)]
 
 
-def distances(table: Table, sources: Bools, limit: int | None = None) -> Ints:
-    """The fewest steps from a source to each state, or -1. The search stops once it has `limit` states."""
-    depth = np.where(sources, 0, -1)
-    _spread(table, depth, np.empty_like(depth), limit or len(depth))
-    return depth
+def distances(table: Table, sources: Bools) -> Ints:
+    """The fewest steps from a source to each state, or -1."""
+    return _breadth_first(table, np.flatnonzero(sources), table.n_states)[0]
+
+
+def ring_sizes(table: Table, sources: Sequence[int], limit: int) -> Ints:
+    """How many states are at each distance from the sources, in a search that stops once it has `limit` states."""
+    depth, found = _breadth_first(table, sources, limit)
+    return np.bincount(depth[found])
+
+
+def _breadth_first(table: Table, sources: Sequence[int] | Ints, limit: int) -> tuple[Ints, Ints]:
+    depth, queue = np.empty(table.n_states, np.int64), np.empty(table.n_states, np.int64)
+    queue[: len(sources)] = sources
+    return depth, queue[: _spread(table, depth, queue, len(sources), limit)]
 
 
 def strong_components(table: Table) -> Ints:
@@ -123,19 +134,20 @@ def end_components(table: Table, allowed: Bools) -> tuple[Ints, Bools]:
 
 
 @kernel
-def _spread(table: Table, depth: Ints, queue: Ints, limit: int) -> None:
-    head = tail = 0
-    for s in range(len(depth)):
-        queue[tail] = s
-        tail += depth[s] == 0
+def _spread(table: Table, depth: Ints, queue: Ints, tail: int, limit: int) -> int:
+    depth[:] = -1
+    for head in range(tail):
+        depth[queue[head]] = 0
+    head = 0
     while head < tail < limit:
-        s = queue[head]
+        s = np.uint64(queue[head])
         head += 1
-        for row in range(table.offsets[table.pairs[s]], table.offsets[table.pairs[s + 1]]):
-            if table.weight[row] > 0 and depth[table.to[row]] < 0:
+        for row in range(table.offsets[table.pairs[s]], table.offsets[table.pairs[s + ONE]]):
+            if depth[table.to[row]] < 0 and table.weight[row] > 0:
                 depth[table.to[row]] = depth[s] + 1
                 queue[tail] = table.to[row]
                 tail += 1
+    return tail
 
 
 @kernel

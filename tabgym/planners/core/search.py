@@ -7,7 +7,7 @@ import numpy as np
 
 from tabgym.errors import ConvergenceError
 from tabgym.planners.core.bellman import sweep
-from tabgym.planners.core.table import Table, first_pairs, relative_rounding
+from tabgym.planners.core.table import Table, first_pairs, longest_row, rounding_of
 
 
 class Search:
@@ -18,6 +18,8 @@ class Search:
     Attributes:
         target: The Bellman residual max|Tv - v| to reach.
         watch: Called after every sweep.
+        longest_row: The most rows that any pair has.
+        rounding: The `relative_rounding` of the table.
         low, high: The least and the largest entry of Tv - v.
         size: max|v|.
     """
@@ -30,7 +32,8 @@ class Search:
         self.tv = np.empty(table.n_states)
         self.q = np.empty(len(table.reward))
         self.policy = first_pairs(table)
-        self.rounding = relative_rounding(table)
+        self.longest_row = longest_row(table.offsets)
+        self.rounding = rounding_of(self.longest_row)
         self.low, self.high, self.size = -math.inf, math.inf, 0.0
         self.iterations = 0
         self.methods: list[str] = []
@@ -56,7 +59,8 @@ class Search:
         An action changes only if it gains more than `margin` plus `relative_margin` times its value.
         """
         # From zeros the future adds nothing, and a sweep at gamma = 0 reads no outcomes.
-        table = self.table._replace(gamma=0.0) if self.high == math.inf and not self.v.any() else self.table
+        is_zero = self.high == math.inf and not np.count_nonzero(self.v.view(np.int64))
+        table = Table(*self.table[:5], 0.0, self.table.substochastic) if is_zero else self.table
         self.low, self.high, self.size = sweep(
             table, self.v, self.q, self.tv, self.policy, margin, relative_margin
         )

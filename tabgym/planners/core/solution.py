@@ -78,8 +78,8 @@ def actions_of(mdp: MDP, pairs: Ints) -> Ints:
 
 def start_mean(mdp: MDP, v: Floats) -> float:
     """The mean under the start distribution. An infinite value counts only where an episode can start."""
-    starts = np.flatnonzero(mdp.start > 0)
-    return float((mdp.start[starts] * v[starts]).sum())
+    starts = (mdp.start > 0).nonzero()[0]
+    return float(np.add.reduce(mdp.start[starts] * v[starts]))
 
 
 def make_solution(
@@ -87,6 +87,7 @@ def make_solution(
 ) -> Solution:
     """Results in the shapes that users see."""
     q = q.reshape(mdp.n_states, mdp.n_actions)
-    q[np.flatnonzero(~mdp.has_actions)] = -np.inf
+    if np.count_nonzero(mdp.has_actions) < mdp.n_states:
+        q[np.flatnonzero(~mdp.has_actions)] = -np.inf
     v[mdp.terminal] = 0
     return Solution(v, q, policy, start_mean(mdp, v), float(bound), rounds, name, mdp=mdp)

@@ -47,28 +47,36 @@ def make_table(
     pairs: Array, offsets: Array, to: Array, weight: Floats, reward: Floats, gamma: float, substochastic: bool
 ) -> Table:
     """A table of the one type that the kernels are compiled for, from 64-bit offsets and 32-bit states."""
-    indices: list[Array] = [pairs.view(np.uint64), offsets.view(np.uint64), to.view(np.uint32)]
-    return Table._make([*map(read_only, [*indices, weight[:], reward[:]]), gamma, substochastic, False])
+    arrays = pairs.view(np.uint64), offsets.view(np.uint64), to.view(np.uint32), weight[:], reward[:]
+    for array in arrays:
+        array.setflags(write=False)
+    return Table(*arrays, gamma, substochastic)
 
 
 def table_of(mdp: MDP) -> Table:
     """The table of a model, sharing its memory where it can."""
     offsets, to, weight, _, terminated = require_mdp(mdp).outcomes
     if mdp.can_terminate:
-        weight = np.where(terminated, 0.0, weight)
+        weight = weight.copy()
+        weight[terminated] = 0
     reward = mdp.expected_reward
-    if not mdp.available.all():
+    if np.count_nonzero(mdp.available) < reward.size:
         reward = np.where(mdp.available, reward, -np.inf)
         reward[~mdp.has_actions, 0] = 0
     pairs = np.arange(0, reward.size + 1, mdp.n_actions, dtype=np.int64)
-    substochastic = mdp.can_terminate or bool(mdp.terminal.any())
+    substochastic = mdp.can_terminate or bool(np.count_nonzero(mdp.terminal))
     table = make_table(pairs, offsets, to, weight, reward.ravel(), mdp.gamma, substochastic)
     return table._replace(dense=True) if mdp.dense and len(to) >= LONG_ROW * reward.size else table
 
 
+def largest(values: Floats) -> float:
+    """`values.max()`, which on a small array takes four times as long."""
+    return float(values[values.argmax()])
+
+
 def first_pairs(table: Table) -> Ints:
     """The policy that takes each state's first action. Inside the planners a policy is an array of pairs."""
-    return table.pairs[:-1].astype(np.int64)
+    return table.pairs[:-1].view(np.int64).copy()
 
 
 def row_counts(table: Table) -> Ints:
@@ -133,7 +141,12 @@ def copy_rows(table: Table, policy: Ints, offsets: Ints, to: Array, weight: Floa
 
 def relative_rounding(table: Table) -> float:
     """A bound on the rounding error of Tv - v, as a share of the size of the values and rewards in it."""
-    return ROUNDOFF * (longest_row(table.offsets) + 5)
+    return rounding_of(longest_row(table.offsets))
+
+
+def rounding_of(n_rows: int) -> float:
+    """`relative_rounding` for pairs of up to this many rows."""
+    return ROUNDOFF * (n_rows + 5)
 
 
 @kernel

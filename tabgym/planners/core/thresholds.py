@@ -46,6 +46,9 @@ EVALUATION_REDUCTION = 0.03
 WAVE_SWEEPS = 96, 2000
 """The least and most sweeps that the wavefront gets per turn. In between, it gets what factoring would cost."""
 
+WAVE_ROLLOUT = 4
+"""Passes over the greedy actions after each full one. They gain nearly as much until the actions change."""
+
 # Policy evaluation (linalg/chains.py, linalg/elimination.py)
 
 RELAXATION_STATES = 64

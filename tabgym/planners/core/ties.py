@@ -30,7 +30,12 @@ SMALLEST = 1e-290
 
 def is_undecided(search: Search) -> bool:
     """Whether more accurate values could still change some state's action."""
-    return _find(search, value_slack(search), moving=True)
+    return _find(search, value_slack(search), -np.inf)
+
+
+def has_ties(search: Search) -> bool:
+    """Whether the search `is_undecided`, or `head_for_rewards` may have work to do. It takes one pass, not two."""
+    return _find(search, value_slack(search), 0.0)
 
 
 def value_slack(search: Search) -> float:
@@ -40,7 +45,7 @@ def value_slack(search: Search) -> float:
 
 def head_for_rewards(search: Search, slack: float = 0.0) -> None:
     """Where values are level and actions tied, to within `slack` and rounding, head for where they are not."""
-    if not _find(search, slack, moving=False):
+    if not _find(search, -np.inf, slack):
         return
     table, noise = search.table, ROUNDINGS * search.rounding
     level = np.empty(table.n_states, bool)
@@ -54,24 +59,19 @@ def head_for_rewards(search: Search, slack: float = 0.0) -> None:
     search.policy[~stuck] = policy[~stuck]
 
 
-def _find(search: Search, slack: float, moving: bool) -> bool:
+def _find(search: Search, moving_slack: float, level_slack: float) -> bool:
     table, arrays = search.table, (search.v, search.q, search.tv, search.policy)
-    settings = slack, ROUNDINGS * search.rounding, moving
+    settings = moving_slack, level_slack, ROUNDINGS * search.rounding
     return any(in_blocks(_any_tied, table.n_states, len(search.q), table, *arrays, *settings))
 
 
 @inline
-def _relief(table: Table, v: Floats, s: int, pair: int, noise: float) -> float:
+def _relief(table: Table, v: Floats, s: int, pair: np.uint64, noise: float) -> float:
     relief, ending = 0.0, 1.0
-    for row in range(table.offsets[pair], table.offsets[pair + 1]):
+    for row in range(table.offsets[pair], table.offsets[pair + ONE]):
         relief += table.weight[row] * abs(v[table.to[row]] - v[s])
         ending -= table.weight[row]
     return relief + (ending * abs(v[s]) if ending > noise else 0.0)
-
-
-@inline
-def _is_unsettled(relief: float, change: float, slack: float, blur: float, moving: bool) -> bool:
-    return change > RESIDUAL_SHARE * relief + blur if moving else relief <= slack + blur
 
 
 @kernel
@@ -81,26 +81,34 @@ def _any_tied(
     q: Floats,
     tv: Floats,
     policy: Ints,
-    slack: float,
+    moving_slack: float,
+    level_slack: float,
     noise: float,
-    moving: bool,
     begin: int,
     end: int,
 ) -> bool:
-    """Whether a state that can be left has tied actions, and a value that is still moving or else is level."""
+    """Whether a state that can be left has tied actions, and a value that is still moving or else is level.
+
+    Each of the two kinds has its own slack, and -inf rules it out.
+    """
     table, v = borrow((table, v))
     for s in range(np.uint64(begin), np.uint64(end)):
         chosen = np.uint64(policy[s])
-        change = abs(tv[s] - v[s])
         blur = noise * abs(v[s]) + SMALLEST
+        change = abs(tv[s] - v[s]) - blur
         # The net change over one step is at most the relief, and dismisses most states without their rows.
-        net = abs(q[chosen] - table.reward[chosen] - table.gamma * v[s]) - blur
-        if not _is_unsettled(max(net, 0.0), change, slack, blur, moving):
+        net = max(abs(q[chosen] - table.reward[chosen] - table.gamma * v[s]) - blur, 0.0)
+        if (change <= RESIDUAL_SHARE * net) & (net > level_slack + blur):
             continue
-        tied = 0
+        best = second = -np.inf
         for pair in range(table.pairs[s], table.pairs[s + ONE]):
-            tied += q[pair] >= tv[s] - slack - blur
-        if tied > 1 and _is_unsettled(_relief(table, v, s, policy[s], noise), change, slack, blur, moving):
+            best, second = max(best, q[pair]), max(second, min(best, q[pair]))
+        gap = best - second - blur
+        if gap > max(moving_slack, level_slack):
+            continue
+        relief = _relief(table, v, s, chosen, noise)
+        is_moving = (gap <= moving_slack) & (change > RESIDUAL_SHARE * relief)
+        if is_moving | (max(gap, relief - blur) <= level_slack):
             for row in range(table.offsets[table.pairs[s]], table.offsets[table.pairs[s + ONE]]):
                 if table.to[row] != s and table.weight[row] > 0:
                     return True
@@ -112,8 +120,8 @@ def _mark_level(table: Table, v: Floats, policy: Ints, slack: float, noise: floa
     """Mark the states without relief. Returns whether some other state has very little."""
     table, v = borrow((table, v))
     faint = False
-    for s in range(len(v)):
-        relief = _relief(table, v, s, policy[s], noise)
+    for s in range(np.uint64(len(v))):
+        relief = _relief(table, v, s, np.uint64(policy[s]), noise)
         blur = noise * abs(v[s]) + SMALLEST
         level[s] = relief <= slack + blur
         faint |= blur < relief < 1e6 * blur

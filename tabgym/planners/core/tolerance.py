@@ -43,4 +43,5 @@ def checked_tolerance(mdp: MDP, tol: float | None) -> Tolerance:
 
 def largest_reward(mdp: MDP) -> float:
     """A bound on the size of every reward."""
-    return float(max(map(abs, mdp.reward_range)))
+    low, high = mdp.reward_range
+    return float(max(-low, high))

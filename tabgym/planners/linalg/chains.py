@@ -28,7 +28,7 @@ class ChainSolver:
         self.work += 10 * size + 10_000
         if size > RELAXATION_ENTRIES and leads_forward(chain, n):
             self.method = "backward induction"
-            sweep_backwards(chain, v)
+            sweep_backwards(chain, v, -np.inf)
             return
         if (
             self.relaxing
