@@ -1,11 +1,12 @@
 """Policies that head for a set of pairs, found by a search backwards from them."""
 
 import heapq
+import math
 
 import numpy as np
 
 from tabgym.planners.core.bellman import ONE
-from tabgym.planners.core.graphs import Predecessors, predecessors
+from tabgym.planners.core.graphs import Predecessors, drop_dead_ends, predecessors
 from tabgym.planners.core.table import Table, first_pairs
 from tabgym.support.arrays import Bools, Floats, Ints
 from tabgym.support.jit import borrow, kernel
@@ -19,13 +20,36 @@ def approach(table: Table, allowed: Bools, ends: Bools) -> tuple[Ints, Bools]:
     """
     entries = predecessors(table, allowed)
     policy = first_pairs(table)
-    head_for(table, entries, allowed, ends, policy)
+    search_backwards(table, table.n_states, entries, allowed, ends)
+    head_for(table, entries.counts, allowed, ends, policy)
     return policy, entries.counts < 0
+
+
+def almost_sure(
+    table: Table, entries: Predecessors, allowed: Bools, goals: Bools, max_rounds: float = math.inf
+) -> bool:
+    """Narrow `allowed` to the states and pairs with which a policy takes a pair of `goals` with probability 1.
+
+    Leaves their distances in `entries.counts`, and -1 for the other states. Returns whether `max_rounds` were
+    enough. Every state must have the same number of pairs.
+    """
+    n, rounds = table.n_states, 0
+    while rounds < max_rounds:
+        rounds += 1
+        n_left = drop_dead_ends(table, n, entries, allowed, goals)
+        n_reached = search_backwards(table, n, entries, allowed, goals)
+        allowed &= (entries.counts >= 0).repeat(len(allowed) // n)
+        if n_reached == n_left:
+            return True
+    return False
 
 
 def can_reach(chain: Table, targets: Bools) -> Bools:
     """The states of a chain from which it may come to a target."""
-    return ~approach(chain, np.ones(chain.n_states, bool), targets)[1]
+    every_pair = np.ones(chain.n_states, bool)
+    entries = predecessors(chain, every_pair)
+    search_backwards(chain, chain.n_states, entries, every_pair, targets)
+    return entries.counts >= 0
 
 
 def attach_cheapest(table: Table, policy: Ints, stuck: Bools, move_cost: Floats, end_cost: Floats) -> None:
@@ -37,31 +61,36 @@ def attach_cheapest(table: Table, policy: Ints, stuck: Bools, move_cost: Floats,
 
 
 @kernel
-def head_for(table: Table, entries: Predecessors, allowed: Bools, ends: Bools, policy: Ints) -> bool:
-    """`approach` for the first `len(policy)` states. Returns whether all of them can reach an end.
+def search_backwards(table: Table, n: int, entries: Predecessors, allowed: Bools, ends: Bools) -> int:
+    """How many of the first `n` states can reach one of the pairs `ends` by allowed pairs.
 
-    Leaves in `entries` each state's distance, or -1, and the states in order of distance.
+    Leaves in `entries.counts` each state's distance, or -1, and in `entries.queue` the states by distance.
     """
-    table, entries, allowed, ends, policy = borrow((table, entries, allowed, ends, policy))
-    starts, _, states, depth, queue = entries
-    n = np.uint64(len(policy))
+    table, entries, allowed, ends = borrow((table, entries, allowed, ends))
+    starts, pairs, states, depth, queue = entries
     head = tail = np.uint64(0)
-    for s in range(n):
-        depth[s] = -1
+    for s in range(np.uint64(n)):
+        found = False
         for pair in range(table.pairs[s], table.pairs[s + ONE]):
-            if ends[pair] and allowed[pair]:
-                depth[s] = 0
-        queue[tail] = s
-        tail += np.uint64(depth[s] == 0)
+            found |= ends[pair] & allowed[pair]
+        depth[s], queue[tail] = found - 1, s
+        tail += np.uint64(found)
     while head < tail:
         reached = queue[head]
         head += ONE
         for i in range(starts[reached], starts[reached + ONE]):
-            if depth[states[i]] < 0:
+            if depth[states[i]] < 0 and allowed[pairs[i]]:
                 depth[states[i]] = depth[reached] + 1
                 queue[tail] = states[i]
                 tail += ONE
-    for s in range(n):
+    return int(np.int64(tail))
+
+
+@kernel
+def head_for(table: Table, depth: Ints, allowed: Bools, ends: Bools, policy: Ints) -> None:
+    """Give each state of `policy` the allowed pair that is likeliest to end, or else to lessen its `depth`."""
+    table, depth, allowed, ends, policy = borrow((table, depth, allowed, ends, policy))
+    for s in range(np.uint64(len(policy))):
         best = -1.0
         for pair in range(table.pairs[s], table.pairs[s + ONE]):
             if allowed[pair]:
@@ -73,7 +102,6 @@ def head_for(table: Table, entries: Predecessors, allowed: Bools, ends: Bools, p
                         score += table.weight[row]
                 if score > best:
                     best, policy[s] = score, pair
-    return bool(tail == n)
 
 
 @kernel

@@ -10,8 +10,9 @@ import numpy as np
 
 from tabgym.planners.core.bellman import ONE, leads_forward
 from tabgym.planners.core.table import Table, without_moves
+from tabgym.planners.core.thresholds import RETURNING_WALKS, WALK_STEPS, WALKS
 from tabgym.support.arrays import Array, Bools, Floats, Ints, segment_ids
-from tabgym.support.jit import borrow, kernel
+from tabgym.support.jit import borrow, kernel, multiply_high
 
 
 class Predecessors(NamedTuple):
@@ -81,6 +82,11 @@ def strong_components(table: Table) -> Ints:
     _, place, ends = scratch[:3, :-1]
     label: Ints = ends[place].astype(np.int64)
     return label
+
+
+def looks_cyclic(table: Table) -> bool:
+    """Whether short random walks often come back to a state. It is a guess, in a time that ignores the size."""
+    return _returning_walks(table, np.zeros(table.n_states, np.uint8), WALKS, WALK_STEPS) >= RETURNING_WALKS
 
 
 def communicates(table: Table, states: Bools) -> bool:
@@ -162,6 +168,26 @@ def _drop_crossing(table: Table, label: Ints, allowed: Bools) -> None:
 
 
 @kernel
+def _returning_walks(table: Table, visitor: Array, n_walks: int, n_steps: int) -> int:
+    count, n, noise = 0, len(visitor), np.uint64(1)
+    for walk in range(1, n_walks + 1):
+        s = np.uint64(n * (2 * walk - 1) // (2 * n_walks))
+        for _ in range(n_steps):
+            visitor[s] = walk
+            noise = noise * np.uint64(6364136223846793005) + ONE  # Knuth's linear congruential generator
+            first, end = table.offsets[table.pairs[s]], table.offsets[table.pairs[s + ONE]]
+            if first == end:
+                break
+            row = first + multiply_high(noise, end - first)
+            if table.weight[row] > 0 and table.to[row] != s:
+                s = np.uint64(table.to[row])
+                if visitor[s] == walk:
+                    count += 1
+                    break
+    return count
+
+
+@kernel
 def list_predecessors(table: Table, n: int, allowed: Bools, entries: Predecessors) -> None:
     """Fill `entries` for the first `n` states, by a counting sort: the first pass counts, and the second lists."""
     table, allowed, entries = borrow((table, allowed, entries))
@@ -171,48 +197,52 @@ def list_predecessors(table: Table, n: int, allowed: Bools, entries: Predecessor
         for s in range(np.uint64(n)):
             for pair in range(table.pairs[s], table.pairs[s + ONE]):
                 if allowed[pair]:
-                    for row in range(table.offsets[pair], table.offsets[pair + ONE]):
-                        slot = table.to[row] + ONE
-                        if table.weight[row] > 0 and slot != s + ONE:
+                    row, end = table.offsets[pair], table.offsets[pair + ONE]
+                    while row < end:
+                        if (table.weight[row] > 0) & (table.to[row] != s):
+                            slot = table.to[row] + np.uint64(2 - listing)
+                            at = starts[slot]
+                            starts[slot] = at + ONE
                             if listing:
-                                entries.pairs[starts[slot]], entries.states[starts[slot]] = pair, s
-                            starts[slot if listing else slot + ONE] += ONE
+                                entries.pairs[at], entries.states[at] = pair, s
+                        row += ONE
         if not listing:
-            for s in range(n):
-                starts[s + 2] += starts[s + 1]
+            for s in range(np.uint64(n)):
+                starts[s + ONE + ONE] += starts[s + ONE]
 
 
 @kernel
-def drop_dead_ends(table: Table, n: int, entries: Predecessors, allowed: Bools, goals: Bools) -> bool:
+def drop_dead_ends(table: Table, n: int, entries: Predecessors, allowed: Bools, goals: Bools) -> int:
     """Disallow, in place and repeatedly, the pairs that may enter a state with no way out and none of `goals`.
 
-    Callers would otherwise need one graph search per state of a corridor. Returns whether any state is left.
+    Callers would otherwise need one graph search per state of a corridor. Returns how many states are left;
+    their `entries.counts` are positive.
     """
     table, entries, allowed, goals = borrow((table, entries, allowed, goals))
     starts, pairs, states, exits, queue = entries
-    exits[:n] = 0  # the transitions and goals that each state still has
-    for i in range(starts[n]):
-        exits[states[i]] += allowed[pairs[i]]
-    head = tail = 0
-    for s in range(n):
-        for pair in range(table.pairs[s], table.pairs[s + 1]):
-            exits[s] += allowed[pair] & goals[pair]
-        queue[tail] = s
-        tail += exits[s] == 0
+    head = tail = np.uint64(0)
+    for s in range(np.uint64(n)):
+        count = 0  # the pairs that are goals or may leave
+        for pair in range(table.pairs[s], table.pairs[s + ONE]):
+            if allowed[pair]:
+                row, end, counts = table.offsets[pair], table.offsets[pair + ONE], goals[pair]
+                while row < end and not counts:
+                    counts = (table.to[row] != s) & (table.weight[row] > 0)
+                    row += ONE
+                count += counts
+        exits[s], queue[tail] = count, s
+        tail += np.uint64(count == 0)
     while head < tail:
         dead = queue[head]
-        head += 1
+        head += ONE
         for i in range(starts[dead], starts[dead + ONE]):
             pair, owner = pairs[i], states[i]
             if allowed[pair]:
                 allowed[pair] = False
-                exits[owner] -= goals[pair]
-                for row in range(table.offsets[pair], table.offsets[pair + ONE]):
-                    exits[owner] -= table.weight[row] > 0 and table.to[row] != owner
-                if exits[owner] == 0:
-                    queue[tail] = owner
-                    tail += 1
-    return tail < n
+                exits[owner] -= 1
+                queue[tail] = owner
+                tail += np.uint64(exits[owner] == 0)
+    return n - int(np.int64(tail))
 
 
 @kernel

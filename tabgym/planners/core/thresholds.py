@@ -60,6 +60,14 @@ RELAXATION_ENTRIES = 20_000
 FILL_PER_ENTRY, LEAST_FILL, MOST_FILL = 100, 10**6, 4 * 10**8
 """Elimination's budget of operations: about 100 sweeps, at least a millisecond and at most about a second."""
 
+# The graph analysis at gamma = 1 (undiscounted/optimum.py, undiscounted/reachability.py)
+
+WALKS, WALK_STEPS, RETURNING_WALKS = 16, 64, 2
+"""The analysis goes first if some walks return. Where cycles are rare, it takes longer than solving does."""
+
+ALMOST_SURE_ROUNDS = 16
+"""Finding the states that are sure to win takes a few searches, but may take one per state; then it is left."""
+
 # One strongly connected component at gamma = 1 (undiscounted/component.py)
 
 COMPONENT_SWEEPS = 16

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabgym.planners.core.approach import head_for
+from tabgym.planners.core.approach import head_for, search_backwards
 from tabgym.planners.core.bellman import ONE, backup
 from tabgym.planners.core.graphs import (
     Predecessors,
@@ -102,8 +102,9 @@ def optimise(room: Component, n: int, rounding: float, rounds: Ints) -> float:
         best = max(best, model.reward[pair]) if ends[pair] else best
     for pair in range(model.pairs[n]):
         ends[pair] &= model.reward[pair] >= best - abs(best) / 2
-    if not head_for(model, room.entries, every_pair, ends, policy):
+    if search_backwards(model, n, room.entries, every_pair, ends) < n:
         return np.inf
+    head_for(model, room.entries.counts, every_pair, ends, policy)
     for s in range(n + 1):
         room.chain.pairs[s] = s
     v[:] = 0

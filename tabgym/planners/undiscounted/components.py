@@ -9,19 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabgym.mdp.model import MDP
 from tabgym.planners.core.approach import approach
 from tabgym.planners.core.bellman import ONE
-from tabgym.planners.core.endings import PairKinds, classify_pairs
+from tabgym.planners.core.endings import PairKinds
 from tabgym.planners.core.graphs import order_components, order_room
 from tabgym.planners.core.table import ROUNDOFF, Table, relative_rounding, without_moves
-from tabgym.planners.core.tolerance import Tolerance, largest_reward
 from tabgym.planners.linalg.background import interruptible
 from tabgym.planners.undiscounted.component import Component, bound_errors, component_room, optimise
 from tabgym.planners.undiscounted.merging import merged, renumbered
-from tabgym.planners.undiscounted.reduction import Reduced
-from tabgym.support.arrays import Array, Floats, Ints
-from tabgym.support.jit import borrow, inline, kernel
+from tabgym.support.arrays import Array, Bools, Floats, Ints
+from tabgym.support.jit import borrow, inline, kernel, prefetch
 from tabgym.support.pacing import Pace
 from tabgym.support.progress import progress
 
@@ -48,19 +45,19 @@ class _Model(NamedTuple):
     tol: float
 
 
-def solve_by_components(mdp: MDP, table: Table, kinds: PairKinds, tolerance: Tolerance) -> Answer | None:
-    """The certified optimum of a table, or None if this method gives up.
+def solve_by_components(table: Table, kinds: PairKinds, scale: float, tol: float) -> Answer | None:
+    """The certified optimum of a table whose outcomes pay at most `scale` in size, or None on giving up.
 
     It gives up on a hopeless state, on a free loop of several states, and where `optimise` or `bound_errors` do.
     """
     n = table.n_states
     # Rows stand for ones that sum to exactly 1, which costs several times the rounding of a backup.
-    model = _Model(table, kinds, 6 * relative_rounding(table), largest_reward(mdp), tolerance.absolute)
+    model = _Model(table, kinds, 6 * relative_rounding(table), scale, tol)
     answer = Answer(np.empty(n), np.empty(n), np.empty(n, np.int64), np.zeros(1, np.int64))
     ordering = order_room(n)
-    order_components(table, n, ordering)
+    has_cycles = order_components(table, n, ordering) > 0
     # Memory that is never written costs nothing, so there is room for a component of any size.
-    room = component_room(n, len(table.reward), len(table.to))
+    room = component_room(n, len(table.reward), len(table.to)) if has_cycles else component_room(0, 0, 0)
     done, pace = 0, Pace()
     with progress("planning", n) as report:
         while 0 <= done < n:
@@ -76,22 +73,19 @@ def solve_by_components(mdp: MDP, table: Table, kinds: PairKinds, tolerance: Tol
     return answer if done == n else None
 
 
-def solve_reduced(problem: Reduced, tolerance: Tolerance) -> Answer | None:
-    """`solve_by_components` with each free end component as one state. None if that is no help."""
-    mdp, table, ends, free, label, inside = problem[:6]
-    label, mixed = renumbered(label), classify_pairs(mdp.outcomes).mixed
+def solve_merged(
+    table: Table, kinds: PairKinds, label: Ints, inside: Bools, scale: float, tol: float
+) -> Answer | None:
+    """`solve_by_components` with each free end component, which `label` and `inside` describe, as one state."""
+    label, (ends, free, mixed) = renumbered(label), kinds
     if label.max() + 1 == table.n_states:
-        return (
-            solve_by_components(mdp, table, PairKinds(ends, free, mixed), tolerance)
-            if problem.hopeless.any()
-            else None
-        )
+        return solve_by_components(table, kinds, scale, tol)
     # Staying in a free end component is worth the same as ending, and moving within it costs nothing.
     joined, order = merged(
         without_moves(table.with_rewards(np.where(inside, 0, table.reward)), inside), label
     )
     kinds = PairKinds((ends | inside)[order], (free & ~inside)[order], mixed[order])
-    answer = solve_by_components(mdp, joined, kinds, tolerance)
+    answer = solve_by_components(joined, kinds, scale, tol)
     if answer is None:
         return None
     chosen = np.zeros(len(inside), bool)
@@ -108,6 +102,7 @@ def _advance(model: _Model, ordering: Array, room: Component, answer: Answer, do
     while done < limit:
         end = int(np.int64(ends[done]))
         if end == done + 1:
+            _fetch_ahead(model, answer, order, done)
             solved = _solve_state(model, answer, order[done])
         else:
             solved = _solve_members(model, order[done:end], place, done, room, answer)
@@ -115,6 +110,25 @@ def _advance(model: _Model, ordering: Array, room: Component, answer: Answer, do
             return -1
         done = end
     return done
+
+
+@inline
+def _fetch_ahead(model: _Model, answer: Answer, order: Array, i: int) -> None:
+    """Ask memory, in three stages, for what the states after `order[i]` will read and write."""
+    table = model.table
+    if i + 25 < len(order):
+        s, pair = np.uint64(order[i + 24]), table.pairs[order[i + 16]]
+        row = table.offsets[table.pairs[order[i + 8]]]
+        prefetch(table.pairs, s)
+        prefetch(answer.v, s)
+        prefetch(answer.error, s)
+        prefetch(answer.policy, s)
+        prefetch(table.offsets, pair)
+        prefetch(table.reward, pair)
+        prefetch(model.kinds.ends, pair)
+        prefetch(model.kinds.mixed, pair)
+        prefetch(table.to, row)
+        prefetch(table.weight, row)
 
 
 @inline

@@ -14,12 +14,14 @@ from tabgym.errors import ConvergenceError
 from tabgym.mdp.model import MDP
 from tabgym.planners.core.approach import can_reach
 from tabgym.planners.core.bellman import backed_up
-from tabgym.planners.core.endings import classify_pairs
+from tabgym.planners.core.endings import PairKinds, classify_pairs
+from tabgym.planners.core.graphs import looks_cyclic
 from tabgym.planners.core.search import Search
 from tabgym.planners.core.solution import Solution, actions_of, make_solution
-from tabgym.planners.core.table import Table, chain_of
-from tabgym.planners.core.tolerance import Tolerance
-from tabgym.planners.undiscounted.components import solve_by_components, solve_reduced
+from tabgym.planners.core.table import Table, chain_of, largest
+from tabgym.planners.core.tolerance import Tolerance, largest_reward
+from tabgym.planners.undiscounted.components import solve_by_components, solve_merged
+from tabgym.planners.undiscounted.reachability import payoffs_of, solve_reachability
 from tabgym.planners.undiscounted.reduction import Reduced, reduced, unbounded
 from tabgym.planners.undiscounted.stopping import EndlessLoop
 from tabgym.planners.undiscounted.total_reward import total_reward
@@ -36,15 +38,23 @@ def solve_undiscounted(
 ) -> Solution:
     """The certified optimum: by components, or failing that by policy iteration from `first_policy(table)`."""
     problem = None
-    answer = solve_by_components(mdp, table, classify_pairs(mdp.outcomes), tolerance)
-    if answer is None:  # most models have no free loops or hopeless states, so these are looked for only now
-        problem = reduced(mdp, table)
-        answer = solve_reduced(problem, tolerance)
+    if looks_cyclic(table) and (payoffs := payoffs_of(mdp)):
+        answer = solve_reachability(table, payoffs, tolerance.absolute)
+    else:
+        kinds, limits = classify_pairs(mdp.outcomes), (largest_reward(mdp), tolerance.absolute)
+        answer = solve_by_components(table, kinds, *limits)
+        if (
+            answer is None
+        ):  # most models have no free loops or hopeless states, so these are looked for only now
+            problem = reduced(mdp, table)
+            if problem.hopeless.any() or np.bincount(problem.label).max() > 1:
+                kinds = PairKinds(problem.ends, problem.free, kinds.mixed)
+                answer = solve_merged(problem.table, kinds, problem.label, problem.inside, *limits)
     if answer is None:
-        assert problem is not None
+        problem = problem or reduced(mdp, table)
         return improve_and_certify(problem, first_policy(problem.table), tolerance)
-    v, bound = answer.v, float(answer.error.max())
-    if bound > tolerance.at(max(v.max(), -v.min()) - bound):
+    v, bound = answer.v, largest(answer.error)
+    if bound > tolerance.at(largest(np.abs(v)) - bound):
         return improve_and_certify(problem or reduced(mdp, table), answer.policy, tolerance)
     report = bound, max(int(answer.rounds[0]), 1), "policy iteration by components"
     if problem:

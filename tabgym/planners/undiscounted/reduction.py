@@ -12,7 +12,7 @@ import numpy as np
 from tabgym.errors import ConvergenceError
 from tabgym.mdp.model import MDP
 from tabgym.planners.core import graphs
-from tabgym.planners.core.approach import approach
+from tabgym.planners.core.approach import almost_sure, head_for, search_backwards
 from tabgym.planners.core.bellman import backed_up
 from tabgym.planners.core.endings import classify_pairs, name_states
 from tabgym.planners.core.search import Search
@@ -79,9 +79,14 @@ def reduced(mdp: MDP, table: Table) -> Reduced:
     ends, free, _ = classify_pairs(mdp.outcomes)
     ends &= allowed
     label, inside = graphs.end_components(table, free)
-    fallback, hopeless = approach(table, allowed, ends | inside)
+    goals, safe, fallback = ends | inside, allowed.copy(), first_pairs(table)
+    entries = graphs.predecessors(table, allowed)
+    hopeless = np.zeros(table.n_states, bool)
+    if search_backwards(table, table.n_states, entries, safe, goals) < table.n_states:
+        almost_sure(table, entries, safe, goals)
+        hopeless = entries.counts < 0
+    head_for(table, entries.counts, safe, goals, fallback)
     if hopeless.any():
-        fallback, hopeless, safe = _almost_sure(table, allowed, ends | inside, hopeless)
         _require_costly_loops(mdp, table, allowed & ~ends & np.repeat(hopeless, mdp.n_actions))
         last = first_pairs(table)[hopeless]
         reward = np.where(safe, table.reward, -np.inf)
@@ -100,19 +105,6 @@ def unbounded(mdp: MDP, loop: EndlessLoop, gains: str = "gain") -> ConvergenceEr
         f"at gamma = 1 the total reward has no limit: a policy can stay among {name_states(mdp, loop.states)} "
         f"and {gains} for ever. Use a gamma below 1, a horizon, or average_reward"
     )
-
-
-def _almost_sure(table: Table, allowed: Bools, goals: Bools, stuck: Bools) -> tuple[Ints, Bools, Bools]:
-    """A policy that is sure to take a pair of `goals`, the states from which none is, and the safe pairs."""
-    owner = graphs.owners(table)
-    entries = graphs.predecessors(table, allowed)
-    while True:
-        safe = allowed & ~stuck[owner]
-        graphs.drop_dead_ends(table, table.n_states, entries, safe, goals)
-        policy, still_stuck = approach(table, safe, goals)
-        if np.array_equal(still_stuck, stuck):
-            return policy, stuck, safe
-        allowed, stuck = safe, still_stuck
 
 
 def _require_costly_loops(mdp: MDP, table: Table, pairs: Bools) -> None:
