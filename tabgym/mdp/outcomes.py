@@ -101,10 +101,10 @@ def group_by_pair(
     if len(pair) < COMPILED_FROM:
         order: Ints = np.argsort(pair, kind="stable")
         return Outcomes(offsets, *(column[order] for column in rest))
-    from tabgym.mdp.sorting import order_by_pair, reordered
+    from tabgym.mdp.sorting import placed, to_places
 
-    order = order_by_pair(pair, offsets)
-    return Outcomes(offsets, *(reordered(column, order) for column in rest))
+    to_places(pair, offsets)
+    return Outcomes(offsets, *(placed(column, pair) for column in rest))
 
 
 def checked(raw: Outcomes, n_states: int, n_actions: int, name_pair: Callable[[int], str]) -> Outcomes:

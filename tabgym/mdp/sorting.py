@@ -8,43 +8,76 @@ from tabgym.support.jit import kernel, prefetch
 AHEAD = 32
 """Scattered rows are asked of memory this many steps before they are needed."""
 
+SHORT_PAIR = 32
+"""Up to this many rows, comparing each with all the others is quicker than the missed branches of a sort."""
+
 
 @kernel
-def order_by_pair(pair: Ints, offsets: Ints) -> Ints:
-    """The stable order of rows by pair, by counting."""
-    free = offsets.copy()
-    order = np.empty(len(pair), np.int64)
-    last = len(pair) - 1
+def to_places(pair: Ints, offsets: Ints) -> None:
+    """Replace each row's pair by the row's place in a stable sort by pair."""
+    free, last = offsets.copy(), len(pair) - 1
     for row in range(len(pair)):
-        prefetch(free, pair[min(row + 2 * AHEAD, last)])
-        prefetch(order, free[pair[min(row + AHEAD, last)]])
-        order[free[pair[row]]] = row
-        free[pair[row]] += 1
-    return order
+        prefetch(free, pair[min(row + AHEAD, last)])
+        own = np.uint64(pair[row])
+        pair[row] = free[own]
+        free[own] += 1
 
 
-def reordered(column: Array, order: Ints) -> Array:
-    """`column[order]`, where `order` is a permutation."""
-    if column.dtype not in (np.int64, np.float64):
-        return np.asarray(column[order])
-    words = np.empty(len(order), np.int64)
-    _gather(read_only(np.ascontiguousarray(column).view(np.int64)), order, words)
-    return words.view(column.dtype)
+def placed(column: Array, places: Ints) -> Array:
+    """The array that has `column[i]` at `places[i]`, where `places` is a permutation."""
+    out = np.empty(len(places), column.dtype)
+    if column.dtype in (np.int64, np.float64):
+        _scatter(read_only(np.ascontiguousarray(column).view(np.int64)), places, out.view(np.int64))
+    elif column.dtype == bool:
+        out[:] = False
+        out[places[column]] = True
+    else:
+        out[places] = column
+    return out
 
 
 @kernel
-def _gather(column: Ints, order: Ints, out: Ints) -> None:
-    last = len(order) - 1
-    for row in range(len(order)):
-        prefetch(column, order[min(row + AHEAD, last)])
-        out[row] = column[np.uint64(order[row])]
+def _scatter(column: Ints, places: Ints, out: Ints) -> None:
+    last = len(places) - 1
+    for row in range(len(places)):
+        prefetch(out, places[min(row + AHEAD, last)])
+        out[np.uint64(places[row])] = column[row]
 
 
 @kernel
 def sort_within_pairs(offsets: Ints, to: Ints, probability: Floats, reward: Floats, ended: Bools) -> None:
-    """Sort each pair's rows in place by next state, reward, terminated and probability: Shell's sort."""
+    """Sort each pair's rows in place by next state, reward, terminated and probability.
+
+    A short pair is first put in order of next state, by counting. Shell's sort does the rest.
+    """
+    keys, reals, flags = (
+        np.empty(SHORT_PAIR, np.int64),
+        np.empty((2, SHORT_PAIR)),
+        np.empty(SHORT_PAIR, np.bool_),
+    )
     for pair in range(len(offsets) - 1):
         first, stop = offsets[pair], offsets[pair + 1]
+        if stop - first <= SHORT_PAIR:
+            begin, size = np.uint64(first), np.uint64(stop - first)
+            for i in range(size):
+                keys[i] = to[begin + i] * SHORT_PAIR + np.int64(i)
+                reals[0, i], reals[1, i], flags[i] = (
+                    probability[begin + i],
+                    reward[begin + i],
+                    ended[begin + i],
+                )
+            for i in range(size):
+                at, j = begin, np.uint64(0)
+                while j < size:
+                    at += np.uint64(keys[j] < keys[i])
+                    j += np.uint64(1)
+                to[at], ended[at] = keys[i] // SHORT_PAIR, flags[i]
+                probability[at], reward[at] = reals[0, i], reals[1, i]
+            has_ties = False
+            for i in range(begin + np.uint64(1), begin + size):
+                has_ties |= to[i] == to[i - np.uint64(1)]
+            if not has_ties:
+                continue
         gap = 1
         while 9 * gap < stop - first:
             gap = 3 * gap + 1

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tabgym.mdp.outcomes import COMPILED_FROM, group_by_pair
+from tabgym.mdp.sorting import SHORT_PAIR, sort_within_pairs
 
 
 @pytest.mark.parametrize("kind", ["float64", "float32", ">f8", "int64"])
@@ -12,3 +15,16 @@ def test_compiled_grouping_is_a_stable_sort(kind):
     order = np.lexsort((action, state))
     for found, column in zip(group_by_pair(500, 3, state, action, *columns)[1:], columns, strict=True):
         assert np.array_equal(found, column[order])
+
+
+@given(st.integers(0, 10**6), st.sampled_from([3, 2**31 - 1]))
+def test_rows_are_sorted_within_short_and_long_pairs(seed, n_states):
+    rng = np.random.default_rng(seed)
+    sizes = rng.permutation([0, 1, 2, 5, SHORT_PAIR, SHORT_PAIR + 1, 150])
+    n, pair = sizes.sum(), np.repeat(np.arange(len(sizes)), sizes)
+    to, ended = rng.integers(n_states, size=n, dtype=np.int32), rng.random(n) < 0.5
+    probability, reward = rng.random(n), rng.choice([-1.0, 2.0], n)
+    order = np.lexsort((probability, ended, reward, to, pair))
+    expected = [column[order] for column in (to, probability, reward, ended)]
+    sort_within_pairs(np.r_[0, sizes.cumsum()], to, probability, reward, ended)
+    np.testing.assert_equal([to, probability, reward, ended], expected)
