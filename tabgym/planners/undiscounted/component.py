@@ -23,7 +23,7 @@ from tabgym.planners.core.table import Table, copy_rows, make_table
 from tabgym.planners.core.thresholds import CHEAP_FILL, COMPONENT_ROUNDS, COMPONENT_SWEEPS, EVALUATION_SWEEPS
 from tabgym.planners.linalg.elimination import Workspace, eliminate, fill_budget, fill_capacity, workspace
 from tabgym.support.arrays import Array, Bools, Floats, Ints
-from tabgym.support.jit import borrow, kernel
+from tabgym.support.jit import borrow, inline, kernel
 
 _CHEAP_ELIMINATION, _SWEEPS, _ELIMINATION = range(3)
 
@@ -50,6 +50,8 @@ class Component(NamedTuple):
         policy: The pair of each state.
         method: Its one entry is the first way of evaluating a policy that has not yet failed.
         cancelled: Another thread sets its one entry to make the solver give up.
+
+    Passing so many arrays takes longer than solving a small component, so most functions of it are `inline`.
     """
 
     model: Buffer
@@ -86,7 +88,7 @@ def _buffer(n: int, n_pairs: int, n_rows: int) -> Buffer:
     return Buffer(make_table(*indices, *reals, 1.0, True), *indices, *reals)
 
 
-@kernel
+@inline
 def optimise(room: Component, n: int, rounding: float, rounds: Ints) -> float:
     """Fill `room.values[0]` and `room.policy`, and return max|v|; or inf, if a loop is free or cannot be left."""
     room, rounds = borrow((room, rounds))
@@ -117,7 +119,7 @@ def optimise(room: Component, n: int, rounding: float, rounds: Ints) -> float:
     return np.inf
 
 
-@kernel
+@inline
 def bound_errors(room: Component, n: int, rounding: float, bonus: float) -> bool:
     """With the advantages and the `bonus` as rewards, fill `room.values[1]`. Returns whether the proof holds."""
     room = borrow(room)
@@ -146,29 +148,25 @@ def _evaluate(room: Component, policy: Ints, v: Floats, relative: float, absolut
     n_rows = copy_rows(room.model.table, policy, chain.offsets, chain.to, chain.weight)
     for s in range(n):
         chain.reward[s] = room.model.reward[policy[s]]
-    method, order = room.method, room.entries.queue[:n]
-    if method[0] == _CHEAP_ELIMINATION and not _eliminate(room, v, CHEAP_FILL * n_rows + 10**5):
-        method[0] = _SWEEPS
-    if method[0] == _SWEEPS and not _gauss_seidel(chain.table, order, v, relative, absolute, room.cancelled):
-        method[0] = _ELIMINATION
-    if method[0] == _ELIMINATION and not _eliminate(room, v, fill_budget(n, n_rows)):
+    method, order, result = room.method, room.entries.queue[:n], room.values[2, :n]
+    while method[0] <= _ELIMINATION:
+        if method[0] == _SWEEPS:
+            if _gauss_seidel(chain.table, order, v, relative, absolute, room.cancelled):
+                break
+        else:
+            budget = fill_budget(n, n_rows) if method[0] == _ELIMINATION else CHEAP_FILL * n_rows + 10**5
+            width = float(order_components(chain.table, n, room.space.scratch))
+            if width**3 <= 8 * budget and eliminate(chain.table, result, room.space, budget):
+                for s in range(n):
+                    v[s] = result[s]
+                break
+        method[0] += 1
+    else:
         return np.inf
     size = 0.0
     for value in v:
         size = max(size, abs(value)) if value == value else np.inf
     return size
-
-
-@kernel
-def _eliminate(room: Component, v: Floats, budget: int) -> bool:
-    """Solve the chain within a budget, or leave `v` as it is."""
-    room, v = borrow((room, v))
-    result, width = room.values[2, : len(v)], order_components(room.chain.table, len(v), room.space.scratch)
-    if float(width) ** 3 > 8 * budget or not eliminate(room.chain.table, result, room.space, budget):
-        return False
-    for s in range(len(v)):
-        v[s] = result[s]
-    return True
 
 
 @kernel

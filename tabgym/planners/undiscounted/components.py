@@ -56,18 +56,22 @@ def solve_by_components(table: Table, kinds: PairKinds, scale: float, tol: float
     answer = Answer(np.empty(n), np.empty(n), np.empty(n, np.int64), np.zeros(1, np.int64))
     ordering = order_room(n)
     has_cycles = order_components(table, n, ordering) > 0
-    # Memory that is never written costs nothing, so there is room for a component of any size.
-    room = component_room(n, len(table.reward), len(table.to)) if has_cycles else component_room(0, 0, 0)
+    solver, room = partial(_solve_states, model, ordering, answer), None
+    if has_cycles:  # otherwise most of the code need not be compiled
+        # Memory that is never written costs nothing, so there is room for a component of any size.
+        room = component_room(n, len(table.reward), len(table.to))
+        solver = partial(_advance, model, ordering, room, answer)
     done, pace = 0, Pace()
     with progress("planning", n) as report:
         while 0 <= done < n:
             with pace.timed(n - done) as states:
-                work = partial(_advance, model, ordering, room, answer, done, done + states)
+                work = partial(solver, done, done + states)
                 overshoot = int(ordering[2, done + states - 1]) - done - states
                 try:
                     done = interruptible(work) if overshoot > LARGE_COMPONENT else work()
                 except KeyboardInterrupt:
-                    room.cancelled[0] = True
+                    if room:
+                        room.cancelled[0] = True
                     raise
             report(max(done, 0))
     return answer if done == n else None
@@ -98,17 +102,40 @@ def solve_merged(
 def _advance(model: _Model, ordering: Array, room: Component, answer: Answer, done: int, limit: int) -> int:
     """Solve components until `limit` states are done. Returns how many are, or -1 on giving up."""
     model, ordering, room, answer = borrow((model, ordering, room, answer))
-    order, place, ends = ordering[0], ordering[1], ordering[2]
-    while done < limit:
-        end = int(np.int64(ends[done]))
-        if end == done + 1:
-            _fetch_ahead(model, answer, order, done)
-            solved = _solve_state(model, answer, order[done])
-        else:
-            solved = _solve_members(model, order[done:end], place, done, room, answer)
-        if not solved:
+    rounding = model.rounding
+    while True:
+        done = _solve_states(model, ordering, answer, done, limit)
+        if done < 0 or done >= limit:
+            return done
+        members = ordering[0, done : ordering[2, done]]
+        n = len(members)
+        outside, inherited = _extract(model, members, ordering[1], done, room, answer)
+        size = optimise(room, n, rounding, answer.rounds) + outside + model.scale
+        if not size < np.inf:
             return -1
-        done = end
+        for i, s in enumerate(members):
+            answer.v[s] = room.values[0, i]
+            answer.policy[s] = room.source[room.policy[i]]
+        # A larger bonus hides more of the rounding among tied actions, which saves rounds but loosens the bound.
+        bonus = min(max(1e-6 * model.tol, 4 * ROUNDOFF * size), 8 * rounding * size) + 1e-200
+        _pay_advantages(model, members, room, answer.v, bonus)
+        if not bound_errors(room, n, rounding, bonus):
+            return -1
+        for i, s in enumerate(members):
+            answer.error[s] = (room.values[1, i] + inherited) * (1 + rounding)
+        done += n
+
+
+@kernel
+def _solve_states(model: _Model, ordering: Array, answer: Answer, done: int, limit: int) -> int:
+    """`_advance` for as long as the components are single states."""
+    model, ordering, answer = borrow((model, ordering, answer))
+    order = ordering[0]
+    while done < limit and ordering[2, done] == done + 1:
+        _fetch_ahead(model, answer, order, done)
+        if not _solve_state(model, answer, order[done]):
+            return -1
+        done += 1
     return done
 
 
@@ -187,31 +214,7 @@ def _solve_state(model: _Model, answer: Answer, s: int) -> bool:
     return bool(abs(best) < np.inf)
 
 
-@kernel
-def _solve_members(
-    model: _Model, members: Array, place: Array, first: int, room: Component, answer: Answer
-) -> bool:
-    """Solve a component of several states, whose places begin at `first`."""
-    model, members, place, room, answer = borrow((model, members, place, room, answer))
-    n, rounding = len(members), model.rounding
-    outside, inherited = _extract(model, members, place, first, room, answer)
-    size = optimise(room, n, rounding, answer.rounds) + outside + model.scale
-    if not size < np.inf:
-        return False
-    for i, s in enumerate(members):
-        answer.v[s] = room.values[0, i]
-        answer.policy[s] = room.source[room.policy[i]]
-    # A larger bonus hides more of the rounding among tied actions, which saves rounds but loosens the bound.
-    bonus = min(max(1e-6 * model.tol, 4 * ROUNDOFF * size), 8 * rounding * size) + 1e-200
-    _pay_advantages(model, members, room, answer.v, bonus)
-    if not bound_errors(room, n, rounding, bonus):
-        return False
-    for i, s in enumerate(members):
-        answer.error[s] = (room.values[1, i] + inherited) * (1 + rounding)
-    return True
-
-
-@kernel
+@inline
 def _pay_advantages(model: _Model, members: Array, room: Component, v: Floats, bonus: float) -> None:
     """Replace the component's rewards by upper bounds on the advantages, or on their size for the policy's pairs."""
     model, members, room, v = borrow((model, members, room, v))
@@ -235,7 +238,7 @@ def _pay_advantages(model: _Model, members: Array, room: Component, v: Floats, b
             copy.reward[local] = advantage + 2 * model.rounding * size + bonus
 
 
-@kernel
+@inline
 def _extract(
     model: _Model, members: Array, place: Array, first: int, room: Component, answer: Answer
 ) -> tuple[float, float]:
