@@ -96,18 +96,30 @@ def _folded(table: Table, v: Floats) -> Table:
     if not (table.dense and table.gamma):
         return table
     q = table.reward.copy()
-    in_blocks(_add_dense_futures, len(q), len(table.to) // 8, table, v, q)
-    return table._replace(reward=read_only(q), gamma=0.0)
+    pairs = ((q > -np.inf) & (table.offsets[1:] > table.offsets[:-1])).nonzero()[0]
+    in_blocks(_add_dense_futures, -(-len(pairs) // 4), len(pairs) * len(v) // 8, table, pairs, v, q)
+    return Table(*table[:4], read_only(q), 0.0, table.substochastic)
 
 
-@kernel(fastmath={"reassoc"})
-def _add_dense_futures(table: Table, v: Floats, q: Floats, begin: int, end: int) -> None:
-    for pair in range(begin, end):
-        if q[pair] > -np.inf:
-            weight, future = table.weight[table.offsets[pair] : table.offsets[pair + 1]], 0.0
-            for s in range(len(weight)):
-                future += weight[s] * v[s]
-            q[pair] += table.gamma * future
+@kernel(fastmath={"reassoc", "contract"})
+def _add_dense_futures(table: Table, pairs: Ints, v: Floats, q: Floats, begin: int, end: int) -> None:
+    """Step i takes the i-th pair of each quarter of `pairs`: memory delivers four streams faster than one."""
+    quarter, last, weight = -(-len(pairs) // 4), len(pairs) - 1, table.weight
+    for i in range(begin, end):
+        a, b = table.offsets[pairs[i]], table.offsets[pairs[min(i + quarter, last)]]
+        c, d = (
+            table.offsets[pairs[min(i + 2 * quarter, last)]],
+            table.offsets[pairs[min(i + 3 * quarter, last)]],
+        )
+        sum_a = sum_b = sum_c = sum_d = 0.0
+        for s in range(np.uint64(len(v))):
+            sum_a += weight[a + s] * v[s]
+            sum_b += weight[b + s] * v[s]
+            sum_c += weight[c + s] * v[s]
+            sum_d += weight[d + s] * v[s]
+        for k, future in enumerate((sum_a, sum_b, sum_c, sum_d)):
+            if i + k * quarter <= last:
+                q[pairs[i + k * quarter]] += table.gamma * future
 
 
 @kernel

@@ -25,7 +25,7 @@ class Payoffs(NamedTuple):
     """What a model pays on ending. A pair without outcomes ends and pays 0.
 
     Attributes:
-        low, high: The range of the payoffs and of 0.
+        low, high: A range that holds the payoffs and 0.
         ends: Whether each pair may end the episode.
         safe: Whether it never ends with less than `high`.
         gains: Whether it may end with more than `low`.
@@ -42,7 +42,8 @@ def payoffs_of(mdp: MDP) -> Payoffs | None:
     """The model's payoffs, or None if some step pays and does not end."""
     offsets, _, _, reward, terminated = mdp.outcomes
     flags = (np.empty(len(offsets) - 1, bool) for _ in range(3))
-    payoffs = Payoffs(min(float(reward.min()), 0.0), max(float(reward.max()), 0.0), *flags)
+    low, high = mdp.reward_range
+    payoffs = Payoffs(min(low, 0.0), max(high, 0.0), *flags)
     return payoffs if _classify_payoffs(offsets, reward, terminated, payoffs) else None
 
 

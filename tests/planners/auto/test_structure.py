@@ -5,12 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tabgym as tg
 from tabgym import planners, problems
+from tabgym.planners.auto.sources import find_sources
+from tabgym.planners.auto.wavefront import Wavefront
 from tabgym.planners.core import threads
+from tabgym.planners.core.bellman import backed_up
+from tabgym.planners.core.table import table_of
 from tests.random_models import random_mdp, true_q
 
 
@@ -135,6 +139,51 @@ def test_scaling_the_rewards_past_the_reach_of_a_residual_scales_the_values(buil
 )
 def test_evaluation_factors_only_where_that_is_cheap(build, method):
     assert planners.evaluate(build(), None).method == method
+
+
+@pytest.mark.parametrize("n_missing", range(4))
+def test_a_dense_model_with_unavailable_actions_and_a_state_without_any(n_missing):
+    rng = np.random.default_rng(n_missing)
+    P = rng.dirichlet(np.ones(80), (80, 3))
+    P[:n_missing, 1] = P[-1] = 0
+    mdp = tg.MDP.from_arrays(P, rng.random((80, 3)), 0.9)
+    assert table_of(mdp).dense
+    np.testing.assert_allclose(planners.solve(mdp).q, true_q(mdp), rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("step", [0.0, -1.0])
+@pytest.mark.parametrize("detour", ["none", "forced", "shorter"])
+def test_a_corridor_numbered_towards_its_goal(detour, step):
+    """One pass from the last state solves it, unless the best way from some state leads to a lower number."""
+    n, gamma = 100, 0.95
+    to = np.arange(1, n + 1)
+    jump = to.copy()
+    jump[50] = 49
+    steps = n - np.arange(n)
+    if detour != "none":
+        jump[[10, 30]] = 90, 10
+        steps[:11], steps[11:31] = 21 - np.arange(11), 42 - np.arange(11, 31)
+    if detour == "forced":
+        to[30] = 10
+    rows = [
+        (s, a, t, 1, step + (t == n), t == n) for a, ts in enumerate((to, jump)) for s, t in enumerate(ts)
+    ]
+    solution = planners.solve(tg.MDP.from_outcomes(rows, gamma))
+    assert solution.method == "Bellman-Ford"
+    exact = gamma ** (steps - 1) + step * (1 - gamma**steps) / (1 - gamma)
+    np.testing.assert_allclose(solution.v[:n], exact, rtol=0, atol=1e-12)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6), st.sampled_from([0.5, 0.95, 0.999]), st.sampled_from([0.0, -1.0]))
+def test_the_wave_stops_only_when_every_state_has_settled(seed, gamma, step):
+    rng, to = np.random.default_rng(seed), grid_moves(12)
+    goal, holes = rng.integers(144), rng.random(144) < 0.05
+    table = table_of(from_moves(to, step + (to == goal), gamma, terminated=(to == goal) | holes[to]))
+    wave = Wavefront(table, find_sources(table, table.reward.reshape(-1, 4).max(1)))
+    wave.advance(1e-9, 1e-15, 10**9)
+    v = wave.values()
+    assert np.abs(backed_up(table, v).reshape(-1, 4).max(1) - v).max() <= 1.001e-9
 
 
 def test_threads_get_identical_answers():
