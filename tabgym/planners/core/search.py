@@ -50,7 +50,7 @@ class Search:
 
     @property
     def fine_target(self) -> float:
-        """The target, with three more digits on a small model, where they are nearly free."""
+        """The target of an evaluation, with three more digits on a small model, where they are nearly free."""
         return self.target / 1000 if len(self.v) <= 1000 else self.target
 
     def sweep(self, margin: float = 0.0, relative_margin: float = 0.0) -> bool:

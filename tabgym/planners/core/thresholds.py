@@ -13,7 +13,10 @@ FEW_UNDISCOUNTED_STATES = 128
 """Up to this size, solving by components saves a millisecond and would take several seconds to compile."""
 
 SOURCE_SHARE = 1 / 8
-"""The wavefront needs a direction, so it goes first only if at most this share of the states earns reward."""
+"""The wavefront needs a direction, so it goes first only if at most this share of the states earns reward.
+
+Bellman-Ford tries a single pass if the best rewards lie in this last share of the states.
+"""
 
 NARROW_BAND = 2
 """On a band this wide, an exact policy evaluation costs no more than a short rollout."""
@@ -47,7 +50,7 @@ WAVE_SWEEPS = 96, 2000
 """The least and most sweeps that the wavefront gets per turn. In between, it gets what factoring would cost."""
 
 WAVE_ROLLOUT = 4
-"""Passes over the greedy actions after each full one. They gain nearly as much until the actions change."""
+"""Passes over the greedy actions after each full one, and layers admitted before it. They cost a quarter as much."""
 
 # Policy evaluation (linalg/chains.py, linalg/elimination.py)
 
