@@ -63,6 +63,7 @@ GRIDS = {
     "grid, side 50, no slip, gamma 0.95": (lambda: grid(50, slip=0, gamma=0.95), ["Storm VI"]),
     "grid, side 50, gamma 0.95": (lambda: grid(50, gamma=0.95), ["Storm VI"]),
     "grid, side 50, gamma 0.999": (lambda: grid(50), ["Storm VI"]),
+    "grid, side 20, no slip, gamma 0.99": (lambda: grid(20, slip=0, gamma=0.99), ["Storm VI"]),
     "grid, side 20, gamma 0.99": (lambda: grid(20, gamma=0.99), ["Storm VI"]),
 }
 

@@ -60,6 +60,8 @@ MODELS = {
     "race, steps": (RACE, "K=30", 'R{"steps"}min=? [ F lead=0 | lead=2*K ]'),
     "race, winning": (RACE, "K=30", "Pmax=? [ lead<2*K U lead=0 ]"),
     "slippery grid, steps": (GRID, "N=150", 'R{"steps"}min=? [ F x=N & y=N ]'),
+    "small slippery grid, steps": (GRID, "N=40", 'R{"steps"}min=? [ F x=N & y=N ]'),
+    "slippery grid, reaching": (GRID, "N=100", "Pmax=? [ F x=N & y=N ]"),
     "slippery grid, safety": (GRID, "N=60", "Pmax=? [ mod(3*x+y*y,7)!=3 U x=N & y=N ]"),
 }
 

@@ -50,22 +50,15 @@ def sort_within_pairs(offsets: Ints, to: Ints, probability: Floats, reward: Floa
 
     A short pair is first put in order of next state, by counting. Shell's sort does the rest.
     """
-    keys, reals, flags = (
-        np.empty(SHORT_PAIR, np.int64),
-        np.empty((2, SHORT_PAIR)),
-        np.empty(SHORT_PAIR, np.bool_),
-    )
+    keys, flags = np.empty(SHORT_PAIR, np.int64), np.empty(SHORT_PAIR, np.bool_)
+    reals = np.empty((2, SHORT_PAIR))
     for pair in range(len(offsets) - 1):
         first, stop = offsets[pair], offsets[pair + 1]
         if stop - first <= SHORT_PAIR:
             begin, size = np.uint64(first), np.uint64(stop - first)
             for i in range(size):
-                keys[i] = to[begin + i] * SHORT_PAIR + np.int64(i)
-                reals[0, i], reals[1, i], flags[i] = (
-                    probability[begin + i],
-                    reward[begin + i],
-                    ended[begin + i],
-                )
+                keys[i], flags[i] = to[begin + i] * SHORT_PAIR + np.int64(i), ended[begin + i]
+                reals[0, i], reals[1, i] = probability[begin + i], reward[begin + i]
             for i in range(size):
                 at, j = begin, np.uint64(0)
                 while j < size:

@@ -37,11 +37,7 @@ class Wavefront:
     def __init__(self, table: Table, origin: Sources) -> None:
         floor, _, sources = origin
         n, n_pairs, n_rows = table.n_states, len(table.reward), len(table.to)
-        self.order, self.admits, place = (
-            np.empty(n, np.uint32),
-            np.empty(n, np.uint32),
-            np.empty(n, np.uint32),
-        )
+        self.order, self.admits, place = (np.empty(n, np.uint32) for _ in range(3))
         self.starts, self.predecessors = np.empty(n + 1, np.uint64), np.empty(n_rows, np.uint32)
         lists = np.zeros(n + 2, np.uint64), np.empty(n_rows, np.uint32)
         _list_predecessors(table, *lists, place, self.starts, self.predecessors)

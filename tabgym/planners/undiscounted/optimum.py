@@ -43,9 +43,8 @@ def solve_undiscounted(
     else:
         kinds, limits = classify_pairs(mdp.outcomes), (largest_reward(mdp), tolerance.absolute)
         answer = solve_by_components(table, kinds, *limits)
-        if (
-            answer is None
-        ):  # most models have no free loops or hopeless states, so these are looked for only now
+        # Most models have no free loops or hopeless states, so these are looked for only now.
+        if answer is None:
             problem = reduced(mdp, table)
             if problem.hopeless.any() or np.bincount(problem.label).max() > 1:
                 kinds = PairKinds(problem.ends, problem.free, kinds.mixed)
