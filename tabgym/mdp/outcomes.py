@@ -95,16 +95,18 @@ def group_by_pair(
     state, action, *rest = (column.ravel() for column in columns)
     pair = checks.indices("state", state, n_states, ModelError) * n_actions
     pair += checks.indices("action", action, n_actions, ModelError)
-    offsets = offsets_from_sizes(np.bincount(pair, minlength=n_states * n_actions))
-    if (pair[1:] >= pair[:-1]).all():
-        return Outcomes(offsets, *(column.copy() for column in rest))
-    if len(pair) < COMPILED_FROM:
-        order: Ints = np.argsort(pair, kind="stable")
-        return Outcomes(offsets, *(column[order] for column in rest))
+    is_grouped = (pair[1:] >= pair[:-1]).all()
+    if is_grouped or len(pair) < COMPILED_FROM:
+        offsets = offsets_from_sizes(np.bincount(pair, minlength=n_states * n_actions))
+        order = None if is_grouped else np.argsort(pair, kind="stable")
+        return Outcomes(offsets, *(column.copy() if order is None else column[order] for column in rest))
     from tabgym.mdp.sorting import placed, to_places
 
-    to_places(pair, offsets)
-    return Outcomes(offsets, *(placed(column, pair) for column in rest))
+    offsets = to_places(pair, n_states * n_actions)
+    # Valid next states are narrowed on the way. Others stay as they are, for `checked` to name.
+    narrows = rest[0].dtype == np.int64 and rest[0].view(np.uint64).max() < n_states
+    to = placed(rest[0], pair, narrows)
+    return Outcomes(offsets, to, *(placed(column, pair) for column in rest[1:]))
 
 
 def checked(raw: Outcomes, n_states: int, n_actions: int, name_pair: Callable[[int], str]) -> Outcomes:
@@ -250,8 +252,10 @@ def _is_tidy(table: Outcomes) -> bool:
     follows[offsets] = True
     if follows.all():
         return True
+    if not (follows[1:-1] | (to[1:] == to[:-1])).all():
+        return False
     tie_broken = (reward[1:] > reward[:-1]) | ((reward[1:] == reward[:-1]) & (ended[1:] > ended[:-1]))
-    return bool((follows[1:-1] | ((to[1:] == to[:-1]) & tie_broken)).all())
+    return bool((follows[1:-1] | tie_broken).all())
 
 
 def _sort(table: Outcomes, compiled: bool) -> None:

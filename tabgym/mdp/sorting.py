@@ -13,21 +13,27 @@ SHORT_PAIR = 32
 
 
 @kernel
-def to_places(pair: Ints, offsets: Ints) -> None:
-    """Replace each row's pair by the row's place in a stable sort by pair."""
-    free, last = offsets.copy(), len(pair) - 1
+def to_places(pair: Ints, n_pairs: int) -> Ints:
+    """Replace each row's pair by the row's place in a stable sort by pair. Returns the offsets of the pairs."""
+    offsets, last = np.zeros(n_pairs + 2, np.int64), len(pair) - 1
     for row in range(len(pair)):
-        prefetch(free, pair[min(row + AHEAD, last)])
-        own = np.uint64(pair[row])
-        pair[row] = free[own]
-        free[own] += 1
+        offsets[np.uint64(pair[row] + 2)] += 1
+    for i in range(n_pairs):
+        offsets[i + 2] += offsets[i + 1]
+    for row in range(len(pair)):
+        prefetch(offsets, pair[min(row + AHEAD, last)] + 1)
+        slot = np.uint64(pair[row] + 1)
+        pair[row] = offsets[slot]
+        offsets[slot] += 1
+    return offsets[:-1]
 
 
-def placed(column: Array, places: Ints) -> Array:
-    """The array that has `column[i]` at `places[i]`, where `places` is a permutation."""
-    out = np.empty(len(places), column.dtype)
+def placed(column: Array, places: Ints, narrows: bool = False) -> Array:
+    """The array that has `column[i]` at `places[i]`, a permutation. If it `narrows`, int64 becomes int32."""
+    out = np.empty(len(places), np.int32 if narrows else column.dtype)
     if column.dtype in (np.int64, np.float64):
-        _scatter(read_only(np.ascontiguousarray(column).view(np.int64)), places, out.view(np.int64))
+        words = read_only(np.ascontiguousarray(column).view(np.int64))
+        _scatter(words, places, out if narrows else out.view(np.int64))
     elif column.dtype == bool:
         out[:] = False
         out[places[column]] = True

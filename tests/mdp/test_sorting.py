@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tabgym as tg
 from tabgym.mdp.outcomes import COMPILED_FROM, group_by_pair
 from tabgym.mdp.sorting import SHORT_PAIR, sort_within_pairs
 
@@ -13,8 +14,18 @@ def test_compiled_grouping_is_a_stable_sort(kind):
     state, action, to = rng.integers(0, [500, 3, 500], (COMPILED_FROM, 3)).T
     columns = to, rng.random(len(to)), (100 * rng.normal(size=len(to))).astype(kind), to % 2 == 0
     order = np.lexsort((action, state))
-    for found, column in zip(group_by_pair(500, 3, state, action, *columns)[1:], columns, strict=True):
+    offsets, *grouped = group_by_pair(500, 3, state, action, *columns)
+    assert np.array_equal(offsets, np.searchsorted((3 * state + action)[order], np.arange(1501)))
+    for found, column in zip(grouped, columns, strict=True):
         assert np.array_equal(found, column[order])
+
+
+@pytest.mark.parametrize("bad", [-1, 500, 2**32])
+def test_a_large_shuffled_table_names_a_next_state_out_of_range(bad):
+    state = np.random.default_rng(0).integers(500, size=COMPILED_FROM)
+    outcomes = group_by_pair(500, 1, state, 0, np.r_[bad, state[1:]], 1.0, 0.0)
+    with pytest.raises(tg.ModelError, match=f"the next state {bad}:"):
+        tg.MDP(500, 1, outcomes, gamma=0.9)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([3, 2**31 - 1]))

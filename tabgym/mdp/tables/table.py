@@ -224,7 +224,11 @@ def _index_range(columns: Sequence[Any]) -> int:
         if not _is_numeric(column) or column.dtype == bool:
             return 0
         values = column.to_numpy()
-        if not 0 <= values.min() <= (largest := values.max()) <= SPARE_NUMBERS + len(values):
+        if values.dtype == np.int64:
+            values = values.view(np.uint64)  # a negative number wraps around, so one pass finds it
+        elif not values.min() >= 0:
+            return 0
+        if not (largest := values.max()) <= SPARE_NUMBERS + len(values):
             return 0
         if values.dtype.kind == "f" and (values != np.floor(values)).any():
             return 0
