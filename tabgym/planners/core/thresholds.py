@@ -13,7 +13,10 @@ FEW_UNDISCOUNTED_STATES = 128
 """Up to this size, solving by components saves a millisecond and would take several seconds to compile."""
 
 SOURCE_SHARE = 1 / 8
-"""The wavefront needs a direction, so it goes first only if at most this share of the states earns reward."""
+"""The wavefront needs a direction, so it goes first only if at most this share of the states earns reward.
+
+Bellman-Ford tries a single pass if the best rewards lie in this last share of the states.
+"""
 
 NARROW_BAND = 2
 """On a band this wide, an exact policy evaluation costs no more than a short rollout."""
@@ -46,6 +49,9 @@ EVALUATION_REDUCTION = 0.03
 WAVE_SWEEPS = 96, 2000
 """The least and most sweeps that the wavefront gets per turn. In between, it gets what factoring would cost."""
 
+WAVE_ROLLOUT = 4
+"""Passes over the greedy actions after each full one, and layers admitted before it. They cost a quarter as much."""
+
 # Policy evaluation (linalg/chains.py, linalg/elimination.py)
 
 RELAXATION_STATES = 64
@@ -56,6 +62,14 @@ RELAXATION_ENTRIES = 20_000
 
 FILL_PER_ENTRY, LEAST_FILL, MOST_FILL = 100, 10**6, 4 * 10**8
 """Elimination's budget of operations: about 100 sweeps, at least a millisecond and at most about a second."""
+
+# The graph analysis at gamma = 1 (undiscounted/optimum.py, undiscounted/reachability.py)
+
+WALKS, WALK_STEPS, RETURNING_WALKS = 16, 64, 2
+"""The analysis goes first if some walks return. Where cycles are rare, it takes longer than solving does."""
+
+ALMOST_SURE_ROUNDS = 16
+"""Finding the states that are sure to win takes a few searches, but may take one per state; then it is left."""
 
 # One strongly connected component at gamma = 1 (undiscounted/component.py)
 

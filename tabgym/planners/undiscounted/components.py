@@ -9,19 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabgym.mdp.model import MDP
 from tabgym.planners.core.approach import approach
 from tabgym.planners.core.bellman import ONE
-from tabgym.planners.core.endings import PairKinds, classify_pairs
+from tabgym.planners.core.endings import PairKinds
 from tabgym.planners.core.graphs import order_components, order_room
 from tabgym.planners.core.table import ROUNDOFF, Table, relative_rounding, without_moves
-from tabgym.planners.core.tolerance import Tolerance, largest_reward
 from tabgym.planners.linalg.background import interruptible
 from tabgym.planners.undiscounted.component import Component, bound_errors, component_room, optimise
 from tabgym.planners.undiscounted.merging import merged, renumbered
-from tabgym.planners.undiscounted.reduction import Reduced
-from tabgym.support.arrays import Array, Floats, Ints
-from tabgym.support.jit import borrow, inline, kernel
+from tabgym.support.arrays import Array, Bools, Floats, Ints
+from tabgym.support.jit import borrow, inline, kernel, prefetch
 from tabgym.support.pacing import Pace
 from tabgym.support.progress import progress
 
@@ -48,50 +45,51 @@ class _Model(NamedTuple):
     tol: float
 
 
-def solve_by_components(mdp: MDP, table: Table, kinds: PairKinds, tolerance: Tolerance) -> Answer | None:
-    """The certified optimum of a table, or None if this method gives up.
+def solve_by_components(table: Table, kinds: PairKinds, scale: float, tol: float) -> Answer | None:
+    """The certified optimum of a table whose outcomes pay at most `scale` in size, or None on giving up.
 
     It gives up on a hopeless state, on a free loop of several states, and where `optimise` or `bound_errors` do.
     """
     n = table.n_states
     # Rows stand for ones that sum to exactly 1, which costs several times the rounding of a backup.
-    model = _Model(table, kinds, 6 * relative_rounding(table), largest_reward(mdp), tolerance.absolute)
+    model = _Model(table, kinds, 6 * relative_rounding(table), scale, tol)
     answer = Answer(np.empty(n), np.empty(n), np.empty(n, np.int64), np.zeros(1, np.int64))
     ordering = order_room(n)
-    order_components(table, n, ordering)
-    # Memory that is never written costs nothing, so there is room for a component of any size.
-    room = component_room(n, len(table.reward), len(table.to))
+    has_cycles = order_components(table, n, ordering) > 0
+    solver, room = partial(_solve_states, model, ordering, answer), None
+    if has_cycles:  # otherwise most of the code need not be compiled
+        # Memory that is never written costs nothing, so there is room for a component of any size.
+        room = component_room(n, len(table.reward), len(table.to))
+        solver = partial(_advance, model, ordering, room, answer)
     done, pace = 0, Pace()
     with progress("planning", n) as report:
         while 0 <= done < n:
             with pace.timed(n - done) as states:
-                work = partial(_advance, model, ordering, room, answer, done, done + states)
+                work = partial(solver, done, done + states)
                 overshoot = int(ordering[2, done + states - 1]) - done - states
                 try:
                     done = interruptible(work) if overshoot > LARGE_COMPONENT else work()
                 except KeyboardInterrupt:
-                    room.cancelled[0] = True
+                    if room:
+                        room.cancelled[0] = True
                     raise
             report(max(done, 0))
     return answer if done == n else None
 
 
-def solve_reduced(problem: Reduced, tolerance: Tolerance) -> Answer | None:
-    """`solve_by_components` with each free end component as one state. None if that is no help."""
-    mdp, table, ends, free, label, inside = problem[:6]
-    label, mixed = renumbered(label), classify_pairs(mdp.outcomes).mixed
+def solve_merged(
+    table: Table, kinds: PairKinds, label: Ints, inside: Bools, scale: float, tol: float
+) -> Answer | None:
+    """`solve_by_components` with each free end component, which `label` and `inside` describe, as one state."""
+    label, (ends, free, mixed) = renumbered(label), kinds
     if label.max() + 1 == table.n_states:
-        return (
-            solve_by_components(mdp, table, PairKinds(ends, free, mixed), tolerance)
-            if problem.hopeless.any()
-            else None
-        )
+        return solve_by_components(table, kinds, scale, tol)
     # Staying in a free end component is worth the same as ending, and moving within it costs nothing.
     joined, order = merged(
         without_moves(table.with_rewards(np.where(inside, 0, table.reward)), inside), label
     )
     kinds = PairKinds((ends | inside)[order], (free & ~inside)[order], mixed[order])
-    answer = solve_by_components(mdp, joined, kinds, tolerance)
+    answer = solve_by_components(joined, kinds, scale, tol)
     if answer is None:
         return None
     chosen = np.zeros(len(inside), bool)
@@ -104,17 +102,60 @@ def solve_reduced(problem: Reduced, tolerance: Tolerance) -> Answer | None:
 def _advance(model: _Model, ordering: Array, room: Component, answer: Answer, done: int, limit: int) -> int:
     """Solve components until `limit` states are done. Returns how many are, or -1 on giving up."""
     model, ordering, room, answer = borrow((model, ordering, room, answer))
-    order, place, ends = ordering[0], ordering[1], ordering[2]
-    while done < limit:
-        end = int(np.int64(ends[done]))
-        if end == done + 1:
-            solved = _solve_state(model, answer, order[done])
-        else:
-            solved = _solve_members(model, order[done:end], place, done, room, answer)
-        if not solved:
+    rounding = model.rounding
+    while True:
+        done = _solve_states(model, ordering, answer, done, limit)
+        if done < 0 or done >= limit:
+            return done
+        members = ordering[0, done : ordering[2, done]]
+        n = len(members)
+        outside, inherited = _extract(model, members, ordering[1], done, room, answer)
+        size = optimise(room, n, rounding, answer.rounds) + outside + model.scale
+        if not size < np.inf:
             return -1
-        done = end
+        for i, s in enumerate(members):
+            answer.v[s] = room.values[0, i]
+            answer.policy[s] = room.source[room.policy[i]]
+        # A larger bonus hides more of the rounding among tied actions, which saves rounds but loosens the bound.
+        bonus = min(max(1e-6 * model.tol, 4 * ROUNDOFF * size), 8 * rounding * size) + 1e-200
+        _pay_advantages(model, members, room, answer.v, bonus)
+        if not bound_errors(room, n, rounding, bonus):
+            return -1
+        for i, s in enumerate(members):
+            answer.error[s] = (room.values[1, i] + inherited) * (1 + rounding)
+        done += n
+
+
+@kernel
+def _solve_states(model: _Model, ordering: Array, answer: Answer, done: int, limit: int) -> int:
+    """`_advance` for as long as the components are single states."""
+    model, ordering, answer = borrow((model, ordering, answer))
+    order = ordering[0]
+    while done < limit and ordering[2, done] == done + 1:
+        _fetch_ahead(model, answer, order, done)
+        if not _solve_state(model, answer, order[done]):
+            return -1
+        done += 1
     return done
+
+
+@inline
+def _fetch_ahead(model: _Model, answer: Answer, order: Array, i: int) -> None:
+    """Ask memory, in three stages, for what the states after `order[i]` will read and write."""
+    table = model.table
+    if i + 25 < len(order):
+        s, pair = np.uint64(order[i + 24]), table.pairs[order[i + 16]]
+        row = table.offsets[table.pairs[order[i + 8]]]
+        prefetch(table.pairs, s)
+        prefetch(answer.v, s)
+        prefetch(answer.error, s)
+        prefetch(answer.policy, s)
+        prefetch(table.offsets, pair)
+        prefetch(table.reward, pair)
+        prefetch(model.kinds.ends, pair)
+        prefetch(model.kinds.mixed, pair)
+        prefetch(table.to, row)
+        prefetch(table.weight, row)
 
 
 @inline
@@ -173,31 +214,7 @@ def _solve_state(model: _Model, answer: Answer, s: int) -> bool:
     return bool(abs(best) < np.inf)
 
 
-@kernel
-def _solve_members(
-    model: _Model, members: Array, place: Array, first: int, room: Component, answer: Answer
-) -> bool:
-    """Solve a component of several states, whose places begin at `first`."""
-    model, members, place, room, answer = borrow((model, members, place, room, answer))
-    n, rounding = len(members), model.rounding
-    outside, inherited = _extract(model, members, place, first, room, answer)
-    size = optimise(room, n, rounding, answer.rounds) + outside + model.scale
-    if not size < np.inf:
-        return False
-    for i, s in enumerate(members):
-        answer.v[s] = room.values[0, i]
-        answer.policy[s] = room.source[room.policy[i]]
-    # A larger bonus hides more of the rounding among tied actions, which saves rounds but loosens the bound.
-    bonus = min(max(1e-6 * model.tol, 4 * ROUNDOFF * size), 8 * rounding * size) + 1e-200
-    _pay_advantages(model, members, room, answer.v, bonus)
-    if not bound_errors(room, n, rounding, bonus):
-        return False
-    for i, s in enumerate(members):
-        answer.error[s] = (room.values[1, i] + inherited) * (1 + rounding)
-    return True
-
-
-@kernel
+@inline
 def _pay_advantages(model: _Model, members: Array, room: Component, v: Floats, bonus: float) -> None:
     """Replace the component's rewards by upper bounds on the advantages, or on their size for the policy's pairs."""
     model, members, room, v = borrow((model, members, room, v))
@@ -221,7 +238,7 @@ def _pay_advantages(model: _Model, members: Array, room: Component, v: Floats, b
             copy.reward[local] = advantage + 2 * model.rounding * size + bonus
 
 
-@kernel
+@inline
 def _extract(
     model: _Model, members: Array, place: Array, first: int, room: Component, answer: Answer
 ) -> tuple[float, float]:
