@@ -32,7 +32,7 @@ SWEEP_ROUNDING = 1e-13
 FIRST_ROUND, PATIENCE = 64, 1000
 """Without a ceiling, sweeps come in rounds of growing length. The residual may stall for a sweep per state, up to
 `PATIENCE`, before the values are taken to grow for ever."""
-STALLED = 0.999
+STALLED = 1 - 1e-5
 """A residual has stalled if a round leaves this share of it."""
 LARGEST_BONUS = 0.02
 """As a share of the least size of a reward. A bonus adds up over episodes, however long they are."""
@@ -182,7 +182,7 @@ class Envelope:
                 break
             done += 2 * sweeps
             stalled = residual > STALLED * before and done >= min(len(live), PATIENCE)
-            if stalled or done >= last:
+            if stalled or done >= last or SWEEP_ROUNDING * guess.max() > bonus:
                 return False
             # Where episodes may take very long so would the sweeps, so their geometric series is summed (Aitken).
             if residual < STALLED * before:

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import time
 from collections.abc import Callable, Iterator
 
 
@@ -18,17 +19,23 @@ def progress(
     if not (watched if show is None else show):
         yield lambda done: None
         return
-    from tqdm import tqdm
+    started, bar = time.time(), None
 
-    with tqdm(
-        desc=description,
-        total=total,
-        delay=0 if show else delay,
-        leave=bool(show),
-        bar_format="{l_bar}{bar}| {elapsed}<{remaining}" if total else "{desc}: {elapsed}",
-    ) as bar:
+    def report(done: float) -> None:
+        nonlocal bar
+        # Making a bar takes longer than solving a small model does.
+        if bar is None and (show or time.time() >= started + delay):
+            from tqdm import tqdm
 
-        def report(done: float) -> None:
+            layout = "{l_bar}{bar}| {elapsed}<{remaining}" if total else "{desc}: {elapsed}"
+            bar = tqdm(desc=description, total=total, leave=bool(show), bar_format=layout)
+            bar.start_t = bar.last_print_t = started
+        if bar is not None:
             bar.update(min(done, total or done) - bar.n)
 
+    try:
+        report(0)
         yield report
+    finally:
+        if bar is not None:
+            bar.close()

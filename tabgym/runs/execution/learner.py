@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from tabgym.agents.core.agent import BaseAgent
 from tabgym.agents.core.batch import AgentBatch
+from tabgym.agents.core.online import OnlineAgent
 from tabgym.errors import DivergenceError
 from tabgym.support.arrays import Array
 
@@ -45,11 +46,11 @@ class Learner:
         """Let a fresh agent plan for the budget."""
         if self.unit == "transitions":
             agent.plan_budget(self.budget)
-        elif not hasattr(agent, "learn_to_episode" if self.unit == "episodes" else "phases"):
+        elif self.unit == "episodes" and isinstance(agent, OnlineAgent):
+            agent.learn_to_episode(0)  # refuses an env whose episodes never end
+        elif self.unit == "episodes" or not hasattr(agent, "phases"):
             others = "steps= or phases=" if hasattr(agent, "phases") else "steps="
             raise ValueError(f"{self.agent.__name__} does not count {self.unit}: give the run {others}")
-        elif self.unit == "episodes":
-            agent.learn_to_episode(0)  # type: ignore[attr-defined]  # refuses an env whose episodes never end
         return agent
 
     def build(self, seed: int, snapshot: Snapshot | None = None) -> BaseAgent:

@@ -66,3 +66,25 @@ def test_an_exponential_schedule_stays_positive_and_follows_its_formula(shrink, 
     rate = step_size(tg.agents.ExponentialDecay(0.9, 1 - shrink, floor, by="visits"), 1)
     for n in counts:
         assert 0 < value_at(rate, n) == pytest.approx(max(0.9 * (1 - shrink) ** (n - 1), floor), abs=1e-13)
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.2, 1])
+@pytest.mark.parametrize("width", [1, 3, 7])
+def test_epsilon_greedy_adds_an_even_share_to_each_action(epsilon, width):
+    q, rng = -np.abs(np.arange(width)[None] - width // 2.0), new_stream(0)
+    shares = np.bincount(
+        [tg.agents.epsilon_greedy(q, 0, epsilon, rng) for _ in range(20_000)], minlength=width
+    )
+    expected = epsilon / width + (1 - epsilon) * (q[0] == 0)
+    np.testing.assert_allclose(shares / 20_000, expected, atol=0.012 * (epsilon > 0))
+
+
+def test_a_restored_agent_follows_the_stored_schedule(tmp_path):
+    def new(**settings):
+        return tg.agents.QLearning(tg.envs.EpisodicEnv(tg.problems.river_swim()), seed=0, **settings)
+
+    agent = new().learn(100)
+    agent.alpha = Decay(0.5, 0.9)
+    agent.save(tmp_path / "agent.npz")
+    restored = new().restore(tmp_path / "agent.npz")
+    np.testing.assert_array_equal(restored.learn(500).q, agent.learn(500).q)

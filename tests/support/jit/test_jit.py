@@ -135,3 +135,18 @@ print(kernel(lambda: inner() + 0)())
     assert [
         subprocess.check_output([sys.executable, "-c", script, first], env=env).strip() for first in "12"
     ] == [b"1", b"2"]
+
+
+@tg.agents.inline
+def noisy_callee(x):
+    print(x)
+    if x < 0:
+        raise ValueError("negative", x)
+    return np.full(2, x).sum()
+
+
+def test_a_callee_can_print_allocate_and_raise(capsys):
+    caller = kernel(lambda x: noisy_callee(x) + 1)
+    assert (caller(3), capsys.readouterr().out) == (7, "3\n")
+    with pytest.raises(ValueError, match="negative"):
+        caller(-1)
