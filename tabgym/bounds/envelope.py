@@ -34,8 +34,8 @@ FIRST_ROUND, PATIENCE = 64, 1000
 `PATIENCE`, before the values are taken to grow for ever."""
 STALLED = 1 - 1e-5
 """A residual has stalled if a round leaves this share of it."""
-LARGEST_BONUS = 0.02
-"""As a share of the least size of a reward. A bonus adds up over episodes, however long they are."""
+LEAST_BONUS, LARGEST_BONUS = 1e-6, 0.02
+"""As shares of the least size of a reward. A bonus must outweigh rounding, but it adds up over an episode."""
 
 
 class Side(NamedTuple):
@@ -169,9 +169,8 @@ class Envelope:
 
         # The guess is solved with a bonus on each reward, which leaves it the margin that the test asks for.
         sizes = np.abs(rows.reward[offsets[0] : offsets[-1]])
-        bonus = max(
-            min(tolerance, LARGEST_BONUS * sizes.min(where=sizes > 0, initial=math.inf)), 4 * self.side.pad
-        )
+        least = sizes[sizes > 0].min() if sizes.any() else self.side.pad
+        bonus = max(min(max(tolerance, LEAST_BONUS * least), LARGEST_BONUS * least), 4 * self.side.pad)
         # Just below gamma = 1 the sweeps may rise, and those after the Newton steps are plain.
         rising = _with_bonus(rows, self.side._replace(gamma=math.nextafter(1, 0)), bonus)
         guess[:] = 0

@@ -1,11 +1,13 @@
 """`solve`, and its choice of method. The thresholds and their reasons are in core/thresholds.py."""
 
+import contextlib
 import math
 from functools import partial
 from typing import Literal
 
 import numpy as np
 
+from tabgym.errors import ConvergenceError
 from tabgym.mdp.model import MDP
 from tabgym.planners.auto.alternation import alternate, wavefront_first
 from tabgym.planners.auto.improvement import improve_until_stable
@@ -19,7 +21,13 @@ from tabgym.planners.core.graphs import ring_sizes
 from tabgym.planners.core.search import Method, Search
 from tabgym.planners.core.solution import Solution
 from tabgym.planners.core.table import Table, chain_of, largest, table_of
-from tabgym.planners.core.thresholds import FEW_STATES, FEW_UNDISCOUNTED_STATES, NARROW_BAND, SOURCE_SHARE
+from tabgym.planners.core.thresholds import (
+    FEW_STATES,
+    FEW_UNDISCOUNTED_STATES,
+    FEW_UNDISCOUNTED_STATES_ONCE,
+    NARROW_BAND,
+    SOURCE_SHARE,
+)
 from tabgym.planners.core.tolerance import checked_tolerance
 from tabgym.planners.linalg.elimination import band_width
 from tabgym.planners.undiscounted.optimum import improve_and_certify, solve_undiscounted
@@ -47,11 +55,23 @@ def solve(mdp: MDP, tol: float | None = None) -> Solution:
         >>> round(solution.start_value, 4)
         0.542
     """
+    return _solve(mdp, tol, FEW_UNDISCOUNTED_STATES)
+
+
+def solve_once(mdp: MDP, tol: float | None = None) -> Solution:
+    """`solve`, for a caller to whom some milliseconds matter less than the wait for the compiler on first use."""
+    if mdp.gamma == 1 and FEW_UNDISCOUNTED_STATES < mdp.n_states <= FEW_UNDISCOUNTED_STATES_ONCE:
+        with contextlib.suppress(ConvergenceError):  # one component at a time may still be certified
+            return _solve(mdp, tol, FEW_UNDISCOUNTED_STATES_ONCE)
+    return solve(mdp, tol)
+
+
+def _solve(mdp: MDP, tol: float | None, few_states: int) -> Solution:
     tolerance = checked_tolerance(mdp, tol)
     table = table_of(mdp)
     if mdp.gamma < 1:
         return optimum(mdp, table, _converge_and_decide, tolerance, converge)
-    if mdp.n_states > FEW_UNDISCOUNTED_STATES:
+    if mdp.n_states > few_states:
         return solve_undiscounted(mdp, table, tolerance, rough_policy)
     problem = reduced(mdp, table)
     return improve_and_certify(problem, rough_policy(problem.table), tolerance)

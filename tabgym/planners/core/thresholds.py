@@ -12,6 +12,9 @@ FEW_STATES = 64
 FEW_UNDISCOUNTED_STATES = 128
 """Up to this size, solving by components saves a millisecond and would take several seconds to compile."""
 
+FEW_UNDISCOUNTED_STATES_ONCE = 2000
+"""The same for the one solve of a run, where a few more milliseconds go unnoticed."""
+
 SOURCE_SHARE = 1 / 8
 """The wavefront needs a direction, so it goes first only if at most this share of the states earns reward.
 

@@ -12,6 +12,7 @@ from tabgym.envs.trust import described_core
 from tabgym.mdp.build.gym_wrappers import time_limit
 from tabgym.mdp.model import MDP
 from tabgym.mdp.policies import policy_probabilities, shown_states
+from tabgym.planners.auto.solve import solve_once
 from tabgym.runs.scoring.policy_values import StartValues
 from tabgym.support.arrays import Array, Bools, Floats, Ints
 from tabgym.support.jit import from_bits, kernel, to_bits
@@ -93,7 +94,7 @@ class Truth:
     def solution(self) -> planners.Solution:
         """The optimal solution, or the evaluation of `policy`."""
         if self.policy is None:
-            return planners.solve(self.mdp, tol=self.tolerance)
+            return solve_once(self.mdp, tol=self.tolerance)
         return planners.evaluate(self.mdp, self.policy, tol=self.tolerance)
 
     @cached_property
