@@ -47,8 +47,9 @@ def tabulate(function: Callable[[float], float]) -> Floats:
 
 @inline
 def interpolate(table: Floats, n: float) -> float:
-    """The tabulated function at n, which must be at least 1."""
+    """The tabulated function at n, or at the nearer end of its range."""
     n = n if n < _LARGEST else _LARGEST
+    n = n if n > 1 else 1.0
     bits = to_bits(n)
     c = table[np.uint64((bits >> _PLACE_BITS) - _FIRST_PIECE)]
     x = n - from_bits(bits & _PIECE_MASK)

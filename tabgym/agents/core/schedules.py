@@ -99,7 +99,15 @@ class Rate(NamedTuple):
     now: Floats
     """Unless it goes by visits: the steps or episodes counted so far, and the current value."""
     table: Floats = _NO_TABLE
-    """For `interpolate`: the values as a function of n, before the floor is applied."""
+    """For `interpolate`: the values as a function of n, before the floor is applied. See `with_table`."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of the table would be writable, which is another type to compiled code."""
+        return _rebuilt, self[:-1]
+
+
+def _rebuilt(*fields: Any) -> Rate:
+    return with_table(Rate(*fields))
 
 
 def as_rate(name: str, schedule: Schedule, gamma: float, high: float = 1.0) -> Rate:

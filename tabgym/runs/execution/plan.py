@@ -25,6 +25,7 @@ from tabgym.support import checks
 
 KEY_LENGTH = 20
 USUAL_GROUP = 8
+"""The seeds in a group of agents that hold the GIL."""
 SMALLEST_COMPILED_GROUP = 16
 """Enough seeds to hide each other's waits for memory on a large model."""
 LARGEST_GROUP = 64

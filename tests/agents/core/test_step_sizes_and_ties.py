@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,7 @@ from hypothesis import strategies as st
 
 import tabgym as tg
 from tabgym.agents import Decay
-from tabgym.agents.core.schedules import step_size, value_at
+from tabgym.agents.core.schedules import nth_value, step_size, value_at
 from tabgym.support.streams import new_stream
 from tests.agents.replay import GAMMA
 
@@ -88,3 +90,14 @@ def test_a_restored_agent_follows_the_stored_schedule(tmp_path):
     agent.save(tmp_path / "agent.npz")
     restored = new().restore(tmp_path / "agent.npz")
     np.testing.assert_array_equal(restored.learn(500).q, agent.learn(500).q)
+
+
+def test_a_copied_agent_takes_a_second_timed_schedule():
+    agent = tg.agents.SARSA(tg.envs.EpisodicEnv(tg.problems.river_swim()), seed=0).learn(100)
+    twin = copy.deepcopy(agent)
+    agent.alpha = twin.alpha = tg.agents.LinearDecay(0.5, 0.1, 1000)
+    np.testing.assert_array_equal(twin.learn(100).q, agent.learn(100).q)
+
+
+def test_a_count_below_one_reads_the_first_value():
+    assert [nth_value(step_size("1/t", 1), n) for n in (0, -5)] == [1, 1]
