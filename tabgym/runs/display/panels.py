@@ -187,8 +187,12 @@ def _draw_panel(
         if values.max() > 10 * values[values > 0].min():
             axes.yaxis.set_minor_formatter(NullFormatter())
     elif scale == "symlog":
-        threshold = 10 ** math.floor(math.log10(max(values[values > 0].min(), values.max() * 1e-4)))
-        axes.set_yscale("symlog", linthresh=threshold, linscale=0.7)
+        # However large the first losses were, a last one that is not 0 must not look like it.
+        last = [end for y, _, _ in drawn for end in y.dropna().iloc[-1:] if end > 0]
+        least = min([max(values[values > 0].min(), values.max() * 1e-4), *last])
+        threshold = 10 ** math.floor(math.log10(least))
+        decades = math.log10(values.max() / threshold)
+        axes.set_yscale("symlog", linthresh=threshold, linscale=max(0.7, decades / 8))
         axes.set_ylim(-0.15 * threshold, 2 * values.max())
     else:
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
