@@ -81,6 +81,8 @@ def optimistic_mean(
         mean += rows.frequency[i] * gap
         square += rows.frequency[i] * gap * gap
         least_gap = min(least_gap, gap)
+    if mean == 0:
+        return top, top
     variance = max(square / mass - (mean / mass) * (mean / mass), 0.0)
     # Any nu >= top is valid, and this one is close to the best.
     excess = max(math.sqrt(variance / (2 * radius)) - least_gap, 0.0)

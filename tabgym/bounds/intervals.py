@@ -8,7 +8,8 @@ import numpy as np
 
 from tabgym.bounds.certificate import PolicyBounds
 from tabgym.bounds.confidence import START_SHARE, Evidence, Rows, evidence_from, optimistic_mean
-from tabgym.bounds.envelope import MAXIMUM, MEAN, MINIMUM, ROUNDING_PAD, Envelope, Side
+from tabgym.bounds.envelope import ROUNDING_PAD, Envelope
+from tabgym.bounds.sweeps import MAXIMUM, MEAN, MINIMUM, Side
 from tabgym.mdp.estimation.counts import Counts
 from tabgym.mdp.return_ranges import ReturnRanges
 from tabgym.support.arrays import Bools, Floats, Ints, reduce_rows

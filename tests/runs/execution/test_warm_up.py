@@ -8,7 +8,7 @@ import pytest
 import tabgym as tg
 from tabgym.agents.core import policies
 from tabgym.agents.core.driving import loops
-from tabgym.bounds import confidence, envelope
+from tabgym.bounds import confidence, sweeps
 from tabgym.runs.execution.warm_up import BOUNDS, METRICS, warm_up
 from tabgym.runs.scoring import truth
 
@@ -45,7 +45,7 @@ def test_an_agents_warm_up_compiles_the_loop_that_a_run_has():
 
 
 def test_the_warm_up_compiles_for_the_types_that_a_run_has():
-    kernels = confidence._fill, envelope._iterate, truth._distances, policies._argmax_of_rows
+    kernels = confidence._fill, sweeps._iterate, truth._distances, policies._argmax_of_rows
     tg.run(tg.agents.QLearning, "FrozenLake-v1", 100, points=1)
     compiled = [len(kernel.signatures) for kernel in kernels]
     warm_up(BOUNDS)
