@@ -17,7 +17,7 @@ from tabgym.planners.linalg.elimination import band_width
 def wavefront_first(search: Search, sources: Sources) -> None:
     """Give the wavefront the time that policy iteration would take, and alternate if that is not enough."""
     table = search.table
-    wave = Wavefront(table, sources)
+    wave = Wavefront(table, sources.floor, sources.highest)
     least = patience(table, 0)
     if _advance(search, wave, least):
         return
@@ -35,7 +35,8 @@ def alternate(search: Search, wave: Wavefront | None = None) -> None:
             return
         if wave is None:
             best_reward = np.maximum.reduceat(table.reward, table.pairs[:-1].view(np.int64))
-            wave = Wavefront(table, find_sources(table, best_reward))
+            sources = find_sources(table, best_reward)
+            wave = Wavefront(table, sources.floor, sources.highest)
         wave.lift(search.v + min(search.low, 0) / (1 - table.gamma))
         if _advance(search, wave, max(patience(table, 0), int(solver.work - before) // 2)):
             return
@@ -47,6 +48,6 @@ def _advance(search: Search, wave: Wavefront, work: int) -> bool:
     sweeps = wave.sweeps
     is_first = not search.iterations
     wave.advance(search.target, 2 * search.rounding, work)
-    search.count("ordered Gauss-Seidel", wave.sweeps - sweeps)
+    search.count(wave.name, wave.sweeps - sweeps)
     search.v = wave.values() if is_first else np.maximum(wave.values(), search.v)
     return search.sweep()

@@ -14,6 +14,7 @@ from tabgym.planners.auto.improvement import improve_until_stable
 from tabgym.planners.auto.paths import converge_by_paths
 from tabgym.planners.auto.rollouts import converge_by_rollouts
 from tabgym.planners.auto.sources import Sources, find_sources
+from tabgym.planners.auto.step_costs import solve_by_wavefront
 from tabgym.planners.core import ties
 from tabgym.planners.core.bellman import leads_forward, sweep_backwards
 from tabgym.planners.core.certify import optimum
@@ -71,6 +72,9 @@ def _solve(mdp: MDP, tol: float | None, few_states: int) -> Solution:
     table = table_of(mdp)
     if mdp.gamma < 1:
         return optimum(mdp, table, _converge_and_decide, tolerance, converge)
+    # A grid on which every step costs: the wave, which needs no analysis of the graph.
+    if mdp.n_states > FEW_STATES and (found := solve_by_wavefront(mdp, table, tolerance.absolute)):
+        return found
     if mdp.n_states > few_states:
         return solve_undiscounted(mdp, table, tolerance, rough_policy)
     problem = reduced(mdp, table)

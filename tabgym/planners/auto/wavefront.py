@@ -8,9 +8,8 @@ iteration, each pass over all actions is followed by a few that back up only the
 
 import numpy as np
 
-from tabgym.planners.auto.sources import Sources
 from tabgym.planners.core.bellman import ONE, backup
-from tabgym.planners.core.table import Table, make_table
+from tabgym.planners.core.table import ROUNDOFF, Table, make_table
 from tabgym.planners.core.thresholds import WAVE_ROLLOUT, WAVE_SWEEPS
 from tabgym.planners.core.ties import RESIDUAL_SHARE, SMALLEST
 from tabgym.support.arrays import Array, Bools, Floats, Ints
@@ -34,8 +33,9 @@ class Wavefront:
     All states are admitted by the time that `pace` rows have been read, however slowly the first ones settle.
     """
 
-    def __init__(self, table: Table, origin: Sources) -> None:
-        floor, _, sources = origin
+    name = "ordered Gauss-Seidel"
+
+    def __init__(self, table: Table, floor: float, sources: Bools) -> None:
         n, n_pairs, n_rows = table.n_states, len(table.reward), len(table.to)
         self.order, self.admits, place = (np.empty(n, np.uint32) for _ in range(3))
         self.starts, self.predecessors = np.empty(n + 1, np.uint64), np.empty(n_rows, np.uint32)
@@ -51,20 +51,25 @@ class Wavefront:
         self.v[:], self.stale[:] = floor, 1
         self.window = np.array([0, np.count_nonzero(sources), 0])
         self.pace = patience(table, width) // 3
+        self.sweep_cost = n_rows + n
         self._greedy = place, lists[0]
 
     @property
     def sweeps(self) -> int:
         """The work so far, in whole sweeps."""
-        return -(-int(self.window[2]) // (len(self.table.to) + len(self.v)))
+        return -(-int(self.window[2]) // self.sweep_cost)
+
+    def mean_admitted(self) -> float:
+        """The mean value of the states that the wave has reached."""
+        return float(np.add.reduce(self.v[: self.window[1]]) / self.window[1])
 
     def lift(self, lower: Floats) -> None:
         """Take over lower bounds from another method, where they are better."""
         np.maximum(self.v, lower[self.order], out=self.v)
         self.stale[:], self.window[:2] = 1, (0, len(self.v))
 
-    def advance(self, target: float, rounding: float, work: int) -> None:
-        """Read about `work` more rows, or stop once every residual is below `target` or rounding noise."""
+    def advance(self, target: float, rounding: float, work: int) -> bool:
+        """Read about `work` more rows, or return True once every residual is below `target` or rounding noise."""
         arrays = self.v, self.stale, self.starts, self.predecessors, self.admits, *self._greedy, self.window
         limits = target, rounding, self.floor, self.pace
         while work > 0:
@@ -72,8 +77,9 @@ class Wavefront:
                 end = self.window[2] + min(units * ROWS_PER_UNIT, work)
                 before = self.window[2]
                 if _advance(self.table, *arrays, *limits, end):
-                    return
+                    return True
             work -= int(self.window[2] - before)
+        return False
 
     def values(self) -> Floats:
         """The lower bounds, in the model's own numbering."""
@@ -180,7 +186,7 @@ def _renumber(
                     loop, weight[row + shift] = loop + table.weight[row], 0.0
                 row += ONE
             if loop:
-                repeats = 1 / (1 - table.gamma * loop)
+                repeats = 1 / max(1 - table.gamma * loop, ROUNDOFF)
                 paid *= repeats
                 for new_row in range(table.offsets[pair] + shift, end + shift):
                     weight[new_row] *= repeats
@@ -211,6 +217,7 @@ def _advance(
     """
     table, v = borrow((table, v))
     n, rows_per_pair = len(v), len(table.to) // len(table.reward) + 1
+    share = RELATIVE_TOL * (1 - table.gamma if table.gamma < 1 else 1)
     first, admitted, done = window[0], window[1], window[2]
     while first < n and done < end:
         begin, first, count = first, admitted, np.uint64(0)
@@ -222,7 +229,7 @@ def _advance(
                     q = backup(table, pair, v)
                     best, choice = max(best, q), pick(q > best, pair, choice)
                 done += np.int64(table.offsets[table.pairs[s + ONE]] - table.offsets[table.pairs[s]]) + 1
-                enough = min(target, RELATIVE_TOL * (1 - table.gamma) * (best - floor))
+                enough = min(target, share * (best - floor))
                 if best - v[s] > max(enough, rounding * abs(best), SMALLEST):
                     v[s], moved[count], greedy[count] = best, s, choice
                     count += ONE

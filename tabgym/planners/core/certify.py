@@ -82,6 +82,12 @@ def bound_so_far(mdp: MDP, search: Search, probabilities: Floats | None = None) 
     return _error_bound(search, gap, _table_error(mdp, search, probabilities)) if gap else math.inf
 
 
+def error_per_step(mdp: MDP, search: Search) -> float:
+    """At gamma = 1, a bound on the exact Bellman residual of `search.v`, under the best actions and its policy's."""
+    # The expected rewards, too, stand for those of rows that sum to exactly 1.
+    return _error_bound(search, 1.0, 3 * _table_error(mdp, search, None))
+
+
 def _contraction_gap(search: Search) -> float:
     """1 - gamma, less what probabilities that sum to a little over 1 take away; 0 if that is most of it."""
     gap = 1 - search.table.gamma

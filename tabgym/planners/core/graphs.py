@@ -10,7 +10,7 @@ import numpy as np
 
 from tabgym.planners.core.bellman import ONE, leads_forward
 from tabgym.planners.core.table import Table, without_moves
-from tabgym.planners.core.thresholds import RETURNING_WALKS, WALK_STEPS, WALKS
+from tabgym.planners.core.thresholds import RETURNING_WALKS, UNDO_STEPS, UNDONE_WALKS, WALK_STEPS, WALKS
 from tabgym.support.arrays import Array, Bools, Floats, Ints, segment_ids
 from tabgym.support.jit import borrow, kernel, multiply_high
 
@@ -87,6 +87,11 @@ def strong_components(table: Table) -> Ints:
 def looks_cyclic(table: Table) -> bool:
     """Whether short random walks often come back to a state. It is a guess, in a time that ignores the size."""
     return _returning_walks(table, np.zeros(table.n_states, np.uint8), WALKS, WALK_STEPS) >= RETURNING_WALKS
+
+
+def looks_reversible(table: Table) -> bool:
+    """Whether such walks often come back within a few steps, as on a grid, where a move can be undone."""
+    return _returning_walks(table, np.zeros(table.n_states, np.uint8), WALKS, UNDO_STEPS) >= UNDONE_WALKS
 
 
 def communicates(table: Table, states: Bools) -> bool:

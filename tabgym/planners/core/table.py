@@ -74,6 +74,11 @@ def largest(values: Floats) -> float:
     return float(values[values.argmax()])
 
 
+def smallest(values: Floats) -> float:
+    """`values.min()`, likewise."""
+    return float(values[values.argmin()])
+
+
 def first_pairs(table: Table) -> Ints:
     """The policy that takes each state's first action. Inside the planners a policy is an array of pairs."""
     return table.pairs[:-1].view(np.int64).copy()

@@ -66,6 +66,17 @@ RELAXATION_ENTRIES = 20_000
 FILL_PER_ENTRY, LEAST_FILL, MOST_FILL = 100, 10**6, 4 * 10**8
 """Elimination's budget of operations: about 100 sweeps, at least a millisecond and at most about a second."""
 
+# The wavefront at gamma = 1 (auto/step_costs.py)
+
+UNDO_STEPS, UNDONE_WALKS = 8, 6
+"""The wave goes first if this many of `WALKS` return so soon. Protocols, whose components are small, have fewer."""
+
+TRIAL_SWEEPS, PATH_SWEEPS = 4, 128
+"""The wave's first budget, which doubles, and its last. Solving a large component takes about as long as the last.
+
+It gives up sooner if its states have not risen halfway from the floor, as where moves are as good as random.
+"""
+
 # The graph analysis at gamma = 1 (undiscounted/optimum.py, undiscounted/reachability.py)
 
 WALKS, WALK_STEPS, RETURNING_WALKS = 16, 64, 2

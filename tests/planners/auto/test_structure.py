@@ -180,7 +180,8 @@ def test_the_wave_stops_only_when_every_state_has_settled(seed, gamma, step):
     rng, to = np.random.default_rng(seed), grid_moves(12)
     goal, holes = rng.integers(144), rng.random(144) < 0.05
     table = table_of(from_moves(to, step + (to == goal), gamma, terminated=(to == goal) | holes[to]))
-    wave = Wavefront(table, find_sources(table, table.reward.reshape(-1, 4).max(1)))
+    sources = find_sources(table, table.reward.reshape(-1, 4).max(1))
+    wave = Wavefront(table, sources.floor, sources.highest)
     wave.advance(1e-9, 1e-15, 10**9)
     v = wave.values()
     assert np.abs(backed_up(table, v).reshape(-1, 4).max(1) - v).max() <= 1.001e-9
