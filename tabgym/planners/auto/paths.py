@@ -13,7 +13,7 @@ from tabgym.planners.core.table import Table
 from tabgym.planners.core.thresholds import PATH_VISITS, SOURCE_SHARE
 from tabgym.planners.core.ties import SMALLEST
 from tabgym.support.arrays import Bools, Floats
-from tabgym.support.jit import borrow, kernel
+from tabgym.support.jit import in_place
 
 
 def converge_by_paths(search: Search, sources: Sources) -> bool:
@@ -35,10 +35,9 @@ def _meets_goal(search: Search, v: Floats) -> bool:
     return search.sweep()
 
 
-@kernel
+@in_place
 def _spread(table: Table, entries: Predecessors, v: Floats, queued: Bools, rounding: float) -> bool:
     """Returns whether the queue ran empty within the budget."""
-    table, entries, v, queued = borrow((table, entries, v, queued))
     starts, pairs, states, queue = entries.starts, entries.pairs, entries.states, entries.queue
     size = np.uint64(len(queue))
     head = tail = np.uint64(0)

@@ -11,7 +11,7 @@ from tabgym.planners.core.threads import extremes, in_blocks
 from tabgym.planners.core.thresholds import ROLLOUT_REDUCTION, SLOW_ROUNDS
 from tabgym.planners.linalg.relaxation import Step, relax
 from tabgym.support.arrays import Array, Bools, Floats, Ints
-from tabgym.support.jit import borrow, kernel
+from tabgym.support.jit import in_place
 
 
 def converge_by_rollouts(search: Search) -> bool:
@@ -99,11 +99,10 @@ class Rollout:
         return lambda v, tv: extremes(in_blocks(_step_against, len(v), len(self._chain.to), *fixed, v, tv))
 
 
-@kernel
+@in_place
 def _refill(
     table: Table, states: Ints, pairs: Ints, to: Array, weight: Floats, reward: Floats, first: int, last: int
 ) -> None:
-    table, pairs = borrow((table, pairs))
     width = np.uint64(len(to) // len(reward))
     for i in range(first, last):
         fetch_ahead(table, pairs, i)
@@ -116,12 +115,11 @@ def _refill(
             )
 
 
-@kernel
+@in_place
 def _step_against(
     chain: Table, rivals: Table, states: Ints, contested: Bools, v: Floats, tv: Floats, begin: int, end: int
 ) -> tuple[float, float]:
     # Separate loops, because one with a varying number of pairs per state spends its time on missed branches.
-    chain, rivals, v = borrow((chain, rivals, v))
     last, best = -1, -np.inf
     for i in range(np.uint64(np.searchsorted(states, begin)), np.uint64(np.searchsorted(states, end))):
         best = max(backup(rivals, i, v), best if states[i] == last else -np.inf)
@@ -135,7 +133,7 @@ def _step_against(
     return low, high
 
 
-@kernel
+@in_place
 def _list_rivals(table: Table, q: Floats, policy: Ints, gap: float, states: Ints, pairs: Ints) -> int:
     """List the other pairs within `gap` of each state's policy. Returns how many, or -1 if they overflow."""
     size = 0

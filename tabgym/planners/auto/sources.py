@@ -7,7 +7,7 @@ import numpy as np
 from tabgym.planners.core.bellman import ONE
 from tabgym.planners.core.table import Table, largest
 from tabgym.support.arrays import Bools, Floats
-from tabgym.support.jit import kernel
+from tabgym.support.jit import in_place
 
 
 class Sources(NamedTuple):
@@ -34,7 +34,7 @@ def find_sources(table: Table, best_reward: Floats) -> Sources:
     return Sources(floor, rise, rise >= largest(rise) / 2)
 
 
-@kernel
+@in_place
 def _rise(table: Table, best_reward: Floats, idle: float, floor: float, rise: Floats) -> None:
     for s in range(np.uint64(len(rise))):
         if best_reward[s] <= idle:

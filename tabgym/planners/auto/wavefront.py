@@ -13,7 +13,7 @@ from tabgym.planners.core.table import ROUNDOFF, Table, make_table
 from tabgym.planners.core.thresholds import WAVE_ROLLOUT, WAVE_SWEEPS
 from tabgym.planners.core.ties import RESIDUAL_SHARE, SMALLEST
 from tabgym.support.arrays import Array, Bools, Floats, Ints
-from tabgym.support.jit import borrow, kernel, pick
+from tabgym.support.jit import in_place, pick
 from tabgym.support.pacing import Pace
 
 ROWS_PER_UNIT = 100
@@ -88,7 +88,7 @@ class Wavefront:
         return v
 
 
-@kernel
+@in_place
 def _list_predecessors(
     table: Table, starts: Array, predecessors: Array, last: Array, ends: Array, successors: Array
 ) -> None:
@@ -116,7 +116,7 @@ def _list_predecessors(
             at += ONE
 
 
-@kernel
+@in_place
 def _rank(
     starts: Array,
     predecessors: Array,
@@ -154,7 +154,7 @@ def _rank(
     return int(np.int64(width))
 
 
-@kernel
+@in_place
 def _renumber(
     table: Table,
     place: Array,
@@ -194,7 +194,7 @@ def _renumber(
             new_pair += ONE
 
 
-@kernel
+@in_place
 def _advance(
     table: Table,
     v: Floats,
@@ -215,7 +215,6 @@ def _advance(
 
     `stale` counts the passes in which a state is still to be backed up. `moved` and `greedy` are scratch.
     """
-    table, v = borrow((table, v))
     n, rows_per_pair = len(v), len(table.to) // len(table.reward) + 1
     share = RELATIVE_TOL * (1 - table.gamma if table.gamma < 1 else 1)
     first, admitted, done = window[0], window[1], window[2]

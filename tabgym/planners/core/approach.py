@@ -9,7 +9,7 @@ from tabgym.planners.core.bellman import ONE
 from tabgym.planners.core.graphs import Predecessors, drop_dead_ends, predecessors
 from tabgym.planners.core.table import Table, first_pairs
 from tabgym.support.arrays import Bools, Floats, Ints
-from tabgym.support.jit import borrow, kernel
+from tabgym.support.jit import in_place, kernel
 
 
 def approach(table: Table, allowed: Bools, ends: Bools) -> tuple[Ints, Bools]:
@@ -60,13 +60,12 @@ def attach_cheapest(table: Table, policy: Ints, stuck: Bools, move_cost: Floats,
     _attach(table, predecessors(table, move_cost < np.inf), policy, stuck, move_cost, end_cost)
 
 
-@kernel
+@in_place
 def search_backwards(table: Table, n: int, entries: Predecessors, allowed: Bools, ends: Bools) -> int:
     """How many of the first `n` states can reach one of the pairs `ends` by allowed pairs.
 
     Leaves in `entries.counts` each state's distance, or -1, and in `entries.queue` the states by distance.
     """
-    table, entries, allowed, ends = borrow((table, entries, allowed, ends))
     starts, pairs, states, depth, queue = entries
     head = tail = np.uint64(0)
     for s in range(np.uint64(n)):
@@ -86,10 +85,9 @@ def search_backwards(table: Table, n: int, entries: Predecessors, allowed: Bools
     return int(np.int64(tail))
 
 
-@kernel
+@in_place
 def head_for(table: Table, depth: Ints, allowed: Bools, ends: Bools, policy: Ints) -> None:
     """Give each state of `policy` the allowed pair that is likeliest to end, or else to lessen its `depth`."""
-    table, depth, allowed, ends, policy = borrow((table, depth, allowed, ends, policy))
     for s in range(np.uint64(len(policy))):
         best = -1.0
         for pair in range(table.pairs[s], table.pairs[s + ONE]):

@@ -5,12 +5,12 @@ import numpy as np
 from tabgym.planners.core.table import Table
 from tabgym.planners.core.threads import extremes, in_blocks
 from tabgym.support.arrays import Floats, Ints, read_only
-from tabgym.support.jit import borrow, inline, kernel
+from tabgym.support.jit import in_place, inline_in_place, kernel
 
 ONE = np.uint64(1)
 
 
-@inline
+@inline_in_place
 def backup(table: Table, pair: int, v: Floats) -> float:
     """r(s, a) + gamma * sum over s' of P(s' | s, a) v(s')."""
     row, end, future = table.offsets[pair], table.offsets[pair + ONE], 0.0
@@ -49,7 +49,7 @@ def backed_up(table: Table, v: Floats) -> Floats:
     return q
 
 
-@kernel
+@in_place
 def leads_forward(table: Table, n: int) -> bool:
     """Whether the first `n` states lead only to higher numbers, as in a model with time in its state."""
     for s in range(np.uint64(n)):
@@ -59,13 +59,12 @@ def leads_forward(table: Table, n: int) -> bool:
     return True
 
 
-@kernel
+@in_place
 def sweep_backwards(table: Table, v: Floats, floor: float) -> bool:
     """Back the states up in place, from the last to the first. If the table `leads_forward`, that solves it.
 
     Returns False as soon as a state that is not terminal stays at `floor`, which may be -inf.
     """
-    table, v = borrow((table, v))
     for back in range(np.uint64(len(v))):
         s, best = np.uint64(len(v)) - ONE - back, -np.inf
         for pair in range(table.pairs[s], table.pairs[s + ONE]):
@@ -78,9 +77,8 @@ def sweep_backwards(table: Table, v: Floats, floor: float) -> bool:
     return True
 
 
-@kernel
+@in_place
 def _back_up_pairs(table: Table, v: Floats, q: Floats, begin: int, end: int) -> None:
-    table, v = borrow((table, v))
     for pair in range(np.uint64(begin), np.uint64(end)):
         q[pair] = backup(table, pair, v) if table.gamma else table.reward[pair]
 
@@ -122,7 +120,7 @@ def _add_dense_futures(table: Table, pairs: Ints, v: Floats, q: Floats, begin: i
                 q[pairs[i + k * quarter]] += table.gamma * future
 
 
-@kernel
+@in_place
 def _sweep(
     table: Table,
     v: Floats,
@@ -134,7 +132,6 @@ def _sweep(
     begin: int,
     end: int,
 ) -> tuple[float, float, float]:
-    table, v = borrow((table, v))
     low, high, size = np.inf, -np.inf, 0.0
     for s in range(np.uint64(begin), np.uint64(end)):
         best, choice = -np.inf, table.pairs[s]
@@ -151,9 +148,8 @@ def _sweep(
     return low, high, size
 
 
-@kernel
+@in_place
 def _step(table: Table, v: Floats, tv: Floats, begin: int, end: int) -> tuple[float, float]:
-    table, v = borrow((table, v))
     low, high, is_chain = np.inf, -np.inf, len(table.reward) == len(v) and table.gamma > 0
     for s in range(np.uint64(begin), np.uint64(end)):
         if is_chain:

@@ -8,7 +8,7 @@ from tabgym.mdp.model import MDP
 from tabgym.mdp.outcomes import Outcomes
 from tabgym.planners.core.table import ROUNDOFF
 from tabgym.support.arrays import Bools, Floats, Ints
-from tabgym.support.jit import kernel
+from tabgym.support.jit import in_place
 from tabgym.support.text import first_few
 
 
@@ -52,7 +52,7 @@ def name_states(mdp: MDP, states: Bools) -> str:
     return f"state{'s' * (len(found) > 1)} {names}"
 
 
-@kernel
+@in_place
 def _classify(
     offsets: Ints, probability: Floats, reward: Floats, terminated: Bools, kinds: PairKinds
 ) -> None:

@@ -12,7 +12,7 @@ from tabgym.planners.core.bellman import ONE, leads_forward
 from tabgym.planners.core.table import Table, without_moves
 from tabgym.planners.core.thresholds import RETURNING_WALKS, UNDO_STEPS, UNDONE_WALKS, WALK_STEPS, WALKS
 from tabgym.support.arrays import Array, Bools, Floats, Ints, segment_ids
-from tabgym.support.jit import borrow, kernel, multiply_high
+from tabgym.support.jit import in_place, multiply_high
 
 
 class Predecessors(NamedTuple):
@@ -144,7 +144,7 @@ def end_components(table: Table, allowed: Bools) -> tuple[Ints, Bools]:
     return label, inside | loops
 
 
-@kernel
+@in_place
 def _spread(table: Table, depth: Ints, queue: Ints, tail: int, limit: int) -> int:
     depth[:] = -1
     for head in range(tail):
@@ -161,7 +161,7 @@ def _spread(table: Table, depth: Ints, queue: Ints, tail: int, limit: int) -> in
     return tail
 
 
-@kernel
+@in_place
 def _drop_crossing(table: Table, label: Ints, allowed: Bools) -> None:
     for s in range(len(label)):
         for pair in range(table.pairs[s], table.pairs[s + 1]):
@@ -172,7 +172,7 @@ def _drop_crossing(table: Table, label: Ints, allowed: Bools) -> None:
                         break
 
 
-@kernel
+@in_place
 def _returning_walks(table: Table, visitor: Array, n_walks: int, n_steps: int) -> int:
     count, n, noise = 0, len(visitor), np.uint64(1)
     for walk in range(1, n_walks + 1):
@@ -192,10 +192,9 @@ def _returning_walks(table: Table, visitor: Array, n_walks: int, n_steps: int) -
     return count
 
 
-@kernel
+@in_place
 def list_predecessors(table: Table, n: int, allowed: Bools, entries: Predecessors) -> None:
     """Fill `entries` for the first `n` states, by a counting sort: the first pass counts, and the second lists."""
-    table, allowed, entries = borrow((table, allowed, entries))
     starts = entries.starts
     starts[: n + 2] = 0
     for listing in range(2):
@@ -216,14 +215,13 @@ def list_predecessors(table: Table, n: int, allowed: Bools, entries: Predecessor
                 starts[s + ONE + ONE] += starts[s + ONE]
 
 
-@kernel
+@in_place
 def drop_dead_ends(table: Table, n: int, entries: Predecessors, allowed: Bools, goals: Bools) -> int:
     """Disallow, in place and repeatedly, the pairs that may enter a state with no way out and none of `goals`.
 
     Callers would otherwise need one graph search per state of a corridor. Returns how many states are left;
     their `entries.counts` are positive.
     """
-    table, entries, allowed, goals = borrow((table, entries, allowed, goals))
     starts, pairs, states, exits, queue = entries
     head = tail = np.uint64(0)
     for s in range(np.uint64(n)):
@@ -250,14 +248,13 @@ def drop_dead_ends(table: Table, n: int, entries: Predecessors, allowed: Bools, 
     return n - int(np.int64(tail))
 
 
-@kernel
+@in_place
 def order_components(table: Table, n: int, scratch: Array) -> int:
     """Tarjan's algorithm on the first `n` states, with a breadth-first search of each component.
 
     The first three rows of `scratch` receive the states, each component after those that it leads to; each
     state's place in that order; and the end of the component at each place. Returns the width of the band.
     """
-    table, scratch = borrow((table, scratch))
     order, place, ends = scratch[0], scratch[1], scratch[2]
     low, cursor, path, waiting = scratch[3], scratch[4], scratch[5], scratch[6]
     pairs, offsets, to, weight = table[:4]

@@ -6,7 +6,7 @@ import numpy as np
 
 from tabgym.mdp.model import MDP, require_mdp
 from tabgym.support.arrays import Array, Bools, Floats, Ints, read_only
-from tabgym.support.jit import borrow, inline, kernel, prefetch
+from tabgym.support.jit import in_place, inline_in_place, prefetch
 
 ROUNDOFF = 2.0**-53
 """The largest relative error of one float64 operation."""
@@ -108,7 +108,7 @@ def chain_of(table: Table, policy: Ints) -> Table:
     )
 
 
-@inline
+@inline_in_place
 def fetch_ahead(table: Table, pairs: Ints, i: int) -> None:
     """Ask memory for the rows of the pairs after `pairs[i]`: a scattered copy otherwise waits for each."""
     if i + 32 < len(pairs):
@@ -121,7 +121,7 @@ def fetch_ahead(table: Table, pairs: Ints, i: int) -> None:
         prefetch(table.weight, end)
 
 
-@kernel
+@in_place
 def _count_rows(offsets: Array, policy: Ints) -> int:
     size = 0
     for pair in policy:
@@ -129,10 +129,9 @@ def _count_rows(offsets: Array, policy: Ints) -> int:
     return size
 
 
-@kernel
+@in_place
 def copy_rows(table: Table, policy: Ints, offsets: Ints, to: Array, weight: Floats) -> int:
     """Copy the rows of the pairs in `policy`, except those of weight 0. Returns how many there are."""
-    table, policy = borrow((table, policy))
     size = offsets[0] = 0
     for s in range(len(policy)):
         fetch_ahead(table, policy, s)
@@ -154,7 +153,7 @@ def rounding_of(n_rows: int) -> float:
     return ROUNDOFF * (n_rows + 5)
 
 
-@kernel
+@in_place
 def longest_row(offsets: Array) -> int:
     """The most rows that any pair has."""
     longest = np.uint64(0)

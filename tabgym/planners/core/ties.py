@@ -13,7 +13,7 @@ from tabgym.planners.core.search import Search
 from tabgym.planners.core.table import Table
 from tabgym.planners.core.threads import in_blocks
 from tabgym.support.arrays import Bools, Floats, Ints
-from tabgym.support.jit import borrow, inline, kernel
+from tabgym.support.jit import in_place, inline_in_place
 
 RESIDUAL_SHARE = 1e-4
 """A state with tied actions is undecided while its residual exceeds this share of its relief."""
@@ -65,7 +65,7 @@ def _find(search: Search, moving_slack: float, level_slack: float) -> bool:
     return any(in_blocks(_any_tied, table.n_states, len(search.q), table, *arrays, *settings))
 
 
-@inline
+@inline_in_place
 def _relief(table: Table, v: Floats, s: int, pair: np.uint64, noise: float) -> float:
     relief, ending = 0.0, 1.0
     for row in range(table.offsets[pair], table.offsets[pair + ONE]):
@@ -74,7 +74,7 @@ def _relief(table: Table, v: Floats, s: int, pair: np.uint64, noise: float) -> f
     return relief + (ending * abs(v[s]) if ending > noise else 0.0)
 
 
-@kernel
+@in_place
 def _any_tied(
     table: Table,
     v: Floats,
@@ -91,7 +91,6 @@ def _any_tied(
 
     Each of the two kinds has its own slack, and -inf rules it out.
     """
-    table, v = borrow((table, v))
     for s in range(np.uint64(begin), np.uint64(end)):
         chosen = np.uint64(policy[s])
         blur = noise * abs(v[s]) + SMALLEST
@@ -115,10 +114,9 @@ def _any_tied(
     return False
 
 
-@kernel
+@in_place
 def _mark_level(table: Table, v: Floats, policy: Ints, slack: float, noise: float, level: Bools) -> bool:
     """Mark the states without relief. Returns whether some other state has very little."""
-    table, v = borrow((table, v))
     faint = False
     for s in range(np.uint64(len(v))):
         relief = _relief(table, v, s, np.uint64(policy[s]), noise)

@@ -23,7 +23,7 @@ from tabgym.planners.core.table import Table, copy_rows, make_table
 from tabgym.planners.core.thresholds import CHEAP_FILL, COMPONENT_ROUNDS, COMPONENT_SWEEPS, EVALUATION_SWEEPS
 from tabgym.planners.linalg.elimination import Workspace, eliminate, fill_budget, fill_capacity, workspace
 from tabgym.support.arrays import Array, Bools, Floats, Ints
-from tabgym.support.jit import borrow, inline, kernel
+from tabgym.support.jit import in_place, inline_in_place
 
 _CHEAP_ELIMINATION, _SWEEPS, _ELIMINATION = range(3)
 
@@ -88,10 +88,9 @@ def _buffer(n: int, n_pairs: int, n_rows: int) -> Buffer:
     return Buffer(make_table(*indices, *reals, 1.0, True), *indices, *reals)
 
 
-@inline
+@inline_in_place
 def optimise(room: Component, n: int, rounding: float, rounds: Ints) -> float:
     """Fill `room.values[0]` and `room.policy`, and return max|v|; or inf, if a loop is free or cannot be left."""
-    room, rounds = borrow((room, rounds))
     model, policy, v = room.model.table, room.policy[:n], room.values[0, :n]
     every_pair, ends, free, no_pair = room.flags[0], room.flags[1], room.flags[2], room.flags[3]
     list_predecessors(model, n, every_pair, room.entries)
@@ -119,10 +118,9 @@ def optimise(room: Component, n: int, rounding: float, rounds: Ints) -> float:
     return np.inf
 
 
-@inline
+@inline_in_place
 def bound_errors(room: Component, n: int, rounding: float, bonus: float) -> bool:
     """With the advantages and the `bonus` as rewards, fill `room.values[1]`. Returns whether the proof holds."""
-    room = borrow(room)
     model, policy, u = room.model.table, room.policy[:n], room.values[1, :n]
     u[:] = 0
     for _ in range(COMPONENT_ROUNDS):
@@ -138,10 +136,9 @@ def bound_errors(room: Component, n: int, rounding: float, bonus: float) -> bool
     return False
 
 
-@kernel
+@in_place
 def _evaluate(room: Component, policy: Ints, v: Floats, relative: float, absolute: float) -> float:
     """Turn the guess `v` into the policy's values, to a relative or an absolute residual. Returns max|v|, or inf."""
-    room, policy, v = borrow((room, policy, v))
     n, chain = len(v), room.chain
     if room.cancelled[0]:
         return np.inf
@@ -169,12 +166,11 @@ def _evaluate(room: Component, policy: Ints, v: Floats, relative: float, absolut
     return size
 
 
-@kernel
+@in_place
 def _gauss_seidel(
     chain: Table, order: Array, v: Floats, relative: float, absolute: float, cancelled: Bools
 ) -> bool:
     """Sweep in `order` until the change is small enough, unless that looks too slow."""
-    chain, order, v = borrow((chain, order, v))
     earlier = np.inf
     for sweep in range(EVALUATION_SWEEPS):
         change = size = 0.0
@@ -191,10 +187,9 @@ def _gauss_seidel(
     return False
 
 
-@kernel
+@in_place
 def _improve(model: Table, order: Array, v: Floats, policy: Ints, margin: float) -> bool:
     """Gauss-Seidel value iteration in `order`. Returns whether some action gained more than `margin`."""
-    model, order, v, policy = borrow((model, order, v, policy))
     changed = False
     for _ in range(COMPONENT_SWEEPS):
         switched = False

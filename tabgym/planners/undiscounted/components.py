@@ -18,7 +18,7 @@ from tabgym.planners.linalg.background import interruptible
 from tabgym.planners.undiscounted.component import Component, bound_errors, component_room, optimise
 from tabgym.planners.undiscounted.merging import merged, renumbered
 from tabgym.support.arrays import Array, Bools, Floats, Ints
-from tabgym.support.jit import borrow, inline, kernel, prefetch
+from tabgym.support.jit import in_place, inline_in_place, prefetch
 from tabgym.support.pacing import Pace
 from tabgym.support.progress import progress
 
@@ -98,10 +98,9 @@ def solve_merged(
     return Answer(answer.v[label], answer.error[label], policy, answer.rounds)
 
 
-@kernel
+@in_place
 def _advance(model: _Model, ordering: Array, room: Component, answer: Answer, done: int, limit: int) -> int:
     """Solve components until `limit` states are done. Returns how many are, or -1 on giving up."""
-    model, ordering, room, answer = borrow((model, ordering, room, answer))
     rounding = model.rounding
     while True:
         done = _solve_states(model, ordering, answer, done, limit)
@@ -126,10 +125,9 @@ def _advance(model: _Model, ordering: Array, room: Component, answer: Answer, do
         done += n
 
 
-@kernel
+@in_place
 def _solve_states(model: _Model, ordering: Array, answer: Answer, done: int, limit: int) -> int:
     """`_advance` for as long as the components are single states."""
-    model, ordering, answer = borrow((model, ordering, answer))
     order = ordering[0]
     while done < limit and ordering[2, done] == done + 1:
         _fetch_ahead(model, answer, order, done)
@@ -139,7 +137,7 @@ def _solve_states(model: _Model, ordering: Array, answer: Answer, done: int, lim
     return done
 
 
-@inline
+@inline_in_place
 def _fetch_ahead(model: _Model, answer: Answer, order: Array, i: int) -> None:
     """Ask memory, in three stages, for what the states after `order[i]` will read and write."""
     table = model.table
@@ -158,13 +156,13 @@ def _fetch_ahead(model: _Model, answer: Answer, order: Array, i: int) -> None:
         prefetch(table.weight, row)
 
 
-@inline
+@inline_in_place
 def _reward_size(model: _Model, pair: int | np.uint64) -> float:
     """What the rounding error of a pair's expected reward is relative to."""
     return model.scale if model.kinds.mixed[pair] else abs(float(model.table.reward[pair]))
 
 
-@inline
+@inline_in_place
 def _solve_state(model: _Model, answer: Answer, s: int) -> bool:
     """Back up a state that nothing but itself leads back to. A pair that may stay is repeated until it leaves."""
     table, rounding = model.table, model.rounding
@@ -214,10 +212,9 @@ def _solve_state(model: _Model, answer: Answer, s: int) -> bool:
     return bool(abs(best) < np.inf)
 
 
-@inline
+@inline_in_place
 def _pay_advantages(model: _Model, members: Array, room: Component, v: Floats, bonus: float) -> None:
     """Replace the component's rewards by upper bounds on the advantages, or on their size for the policy's pairs."""
-    model, members, room, v = borrow((model, members, room, v))
     table, copy = model.table, room.model
     for i, s in enumerate(members):
         for local in range(copy.pairs[i], copy.pairs[i + 1]):
@@ -238,7 +235,7 @@ def _pay_advantages(model: _Model, members: Array, room: Component, v: Floats, b
             copy.reward[local] = advantage + 2 * model.rounding * size + bonus
 
 
-@inline
+@inline_in_place
 def _extract(
     model: _Model, members: Array, place: Array, first: int, room: Component, answer: Answer
 ) -> tuple[float, float]:
@@ -246,7 +243,6 @@ def _extract(
 
     Returns the largest value and the largest error among the states that it leads to.
     """
-    model, members, place, room, answer = borrow((model, members, place, room, answer))
     table, copy = model.table, room.model
     size = error = 0.0
     n_pairs = n_rows = np.uint64(0)

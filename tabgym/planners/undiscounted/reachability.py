@@ -18,7 +18,7 @@ from tabgym.planners.core.table import Table, chain_of, first_pairs, make_table
 from tabgym.planners.core.thresholds import ALMOST_SURE_ROUNDS
 from tabgym.planners.undiscounted.components import Answer, solve_by_components, solve_merged
 from tabgym.support.arrays import Bools, Floats, Ints
-from tabgym.support.jit import kernel
+from tabgym.support.jit import in_place
 
 
 class Payoffs(NamedTuple):
@@ -102,7 +102,7 @@ def _restricted(table: Table, states: Ints, pairs: Ints, wins: Bools, prizes: li
     return make_table(firsts, offsets, label.take(rows.to), rows.weight, reward, 1.0, True)
 
 
-@kernel
+@in_place
 def _classify_payoffs(offsets: Ints, reward: Floats, terminated: Bools, payoffs: Payoffs) -> bool:
     low, high, ends, safe, gains = payoffs
     for pair in range(np.uint64(len(ends))):

@@ -72,6 +72,20 @@ def inline(function: _F) -> _F:
     return kernel(forceinline=True, nogil=False)(function)
 
 
+def in_place(function: _F) -> _F:
+    """A `kernel` that creates no array and returns none, so it counts no references and needs no `borrow`.
+
+    It compiles faster, above all if it takes tuples of arrays. What it calls in a loop must be
+    `in_place` or `inline_in_place` too, or else counts references at every call.
+    """
+    return kernel(_nrt=False)(function)
+
+
+def inline_in_place(function: _F) -> _F:
+    """An `in_place` function that is compiled into its callers."""
+    return kernel(_nrt=False, forceinline=True, nogil=False)(function)
+
+
 def bind(compiled: Any, fixed: tuple[Any, ...], examples: tuple[Any, ...]) -> Callable[..., Any]:
     """A kernel with its first arguments fixed, and without the check of types that dominates a short call.
 

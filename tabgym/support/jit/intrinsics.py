@@ -65,7 +65,8 @@ def strip(context: Any, builder: Any, kind: Any, value: Any) -> Any:
             stripped = strip(context, builder, item, builder.extract_value(value, i))
             value = builder.insert_value(value, stripped, i)
         return value
-    context.nrt.incref(builder, kind, value)
+    if context.enable_nrt:
+        context.nrt.incref(builder, kind, value)
     return value
 
 
