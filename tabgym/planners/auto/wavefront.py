@@ -9,10 +9,11 @@ iteration, each pass over all actions is followed by a few that back up only the
 import numpy as np
 
 from tabgym.planners.core.bellman import ONE, backup
+from tabgym.planners.core.graphs import list_predecessors, predecessor_room
 from tabgym.planners.core.table import ROUNDOFF, Table, make_table
 from tabgym.planners.core.thresholds import WAVE_ROLLOUT, WAVE_SWEEPS
 from tabgym.planners.core.ties import RESIDUAL_SHARE, SMALLEST
-from tabgym.support.arrays import Array, Bools, Floats, Ints
+from tabgym.support.arrays import Array, Bools, Floats, Ints, read_only
 from tabgym.support.jit import in_place, pick
 from tabgym.support.pacing import Pace
 
@@ -37,14 +38,20 @@ class Wavefront:
 
     def __init__(self, table: Table, floor: float, sources: Bools) -> None:
         n, n_pairs, n_rows = table.n_states, len(table.reward), len(table.to)
-        self.order, self.admits, place = (np.empty(n, np.uint32) for _ in range(3))
-        self.starts, self.predecessors = np.empty(n + 1, np.uint64), np.empty(n_rows, np.uint32)
-        lists = np.zeros(n + 2, np.uint64), np.empty(n_rows, np.uint32)
-        _list_predecessors(table, *lists, place, self.starts, self.predecessors)
-        width = _rank(*lists, sources, self.order, place, self.admits, self.starts, self.predecessors)
-        arrays = np.empty(n + 1, np.uint64), np.empty(n_pairs + 1, np.uint64), lists[1]
-        weight, reward = np.empty(n_rows), np.empty(n_pairs)
-        _renumber(table, place, lists[0], *arrays, weight, reward)
+        # With one pair for all the rows of a state, each predecessor is listed once.
+        offsets = read_only(table.offsets.take(table.pairs.view(np.int64)))
+        joined = Table(read_only(np.arange(n + 1, dtype=np.uint64)), offsets, *table[2:])
+        old = predecessor_room(n, n, n_rows)
+        list_predecessors(joined, n, np.ones(n, bool), old)
+        self.order, self.admits, place = np.empty((3, n), np.uint32)
+        self.starts, self.predecessors = np.empty(n + 1, np.uint64), old.successors
+        width = _rank(
+            old.starts, old.states, sources, self.order, place, self.admits, self.starts, self.predecessors
+        )
+        # Memory that has been written once is quicker than new memory.
+        arrays = np.empty(n + 1, np.uint64), np.empty(n_pairs + 1, np.uint64), old.states
+        weight, reward = old.pairs.view(np.float64), np.empty(n_pairs)
+        _renumber(table, place, old.starts, *arrays, weight, reward)
         self.table = make_table(*arrays, weight, reward, table.gamma, table.substochastic)
         self.floor, self._calls = floor, Pace()
         self.v, self.stale = np.empty(n), np.empty(n, np.uint8)
@@ -52,7 +59,7 @@ class Wavefront:
         self.window = np.array([0, np.count_nonzero(sources), 0])
         self.pace = patience(table, width) // 3
         self.sweep_cost = n_rows + n
-        self._greedy = place, lists[0]
+        self._greedy = place, old.starts
 
     @property
     def sweeps(self) -> int:
@@ -86,34 +93,6 @@ class Wavefront:
         v = np.empty_like(self.v)
         v[self.order] = self.v
         return v
-
-
-@in_place
-def _list_predecessors(
-    table: Table, starts: Array, predecessors: Array, last: Array, ends: Array, successors: Array
-) -> None:
-    """List each state's distinct predecessors in `starts[s]:starts[s + 1]`. The other arrays are scratch."""
-    n, size = np.uint64(len(last)), np.uint64(0)
-    last[:] = n
-    for s in range(n):
-        last[s] = s
-        for row in range(table.offsets[table.pairs[s]], table.offsets[table.pairs[s + ONE]]):
-            if table.weight[row] > 0:
-                successors[size] = to = table.to[row]
-                size += np.uint64(last[to] != s)
-                last[to] = s
-        ends[s] = size
-    for i in range(size):
-        starts[successors[i] + ONE + ONE] += ONE
-    for s in range(n):
-        starts[s + ONE + ONE] += starts[s + ONE]
-    at = np.uint64(0)
-    for s in range(n):
-        while at < ends[s]:
-            slot = successors[at] + ONE
-            predecessors[starts[slot]] = s
-            starts[slot] += ONE
-            at += ONE
 
 
 @in_place

@@ -66,7 +66,7 @@ def search_backwards(table: Table, n: int, entries: Predecessors, allowed: Bools
 
     Leaves in `entries.counts` each state's distance, or -1, and in `entries.queue` the states by distance.
     """
-    starts, pairs, states, depth, queue = entries
+    starts, pairs, states, depth, queue = entries[:5]
     head = tail = np.uint64(0)
     for s in range(np.uint64(n)):
         found = False

@@ -18,7 +18,8 @@ from tabgym.support.jit import in_place, multiply_high
 class Predecessors(NamedTuple):
     """`starts[s]:starts[s + 1]` lists the `pairs` that may enter state s from elsewhere, and their `states`.
 
-    `counts` and `queue` are room for a search that goes backwards along them.
+    `counts` and `queue` are room for a search that goes backwards along them, and `successors` and `ends` are
+    room for `list_predecessors`.
     """
 
     starts: Array
@@ -26,17 +27,20 @@ class Predecessors(NamedTuple):
     states: Array
     counts: Ints
     queue: Array
+    successors: Array
+    ends: Array
 
 
-def predecessor_room(n: int, n_rows: int) -> Predecessors:
+def predecessor_room(n: int, n_pairs: int, n_rows: int) -> Predecessors:
     """Room for the predecessors of a table of this size."""
     lists = np.empty(n + 2, np.uint64), np.empty(n_rows, np.uint64), np.empty(n_rows, np.uint32)
-    return Predecessors(*lists, np.empty(n, np.int64), np.empty(n + 1, np.uint32))
+    scratch = np.empty(n_rows, np.uint32), np.empty(n_pairs, np.uint64)
+    return Predecessors(*lists, np.empty(n, np.int64), np.empty(n + 1, np.uint32), *scratch)
 
 
 def predecessors(table: Table, allowed: Bools) -> Predecessors:
     """The predecessors of each state among the allowed pairs."""
-    entries = predecessor_room(table.n_states, len(table.to))
+    entries = predecessor_room(table.n_states, len(table.reward), len(table.to))
     list_predecessors(table, table.n_states, allowed, entries)
     return entries
 
@@ -194,25 +198,32 @@ def _returning_walks(table: Table, visitor: Array, n_walks: int, n_steps: int) -
 
 @in_place
 def list_predecessors(table: Table, n: int, allowed: Bools, entries: Predecessors) -> None:
-    """Fill `entries` for the first `n` states, by a counting sort: the first pass counts, and the second lists."""
-    starts = entries.starts
-    starts[: n + 2] = 0
-    for listing in range(2):
-        for s in range(np.uint64(n)):
-            for pair in range(table.pairs[s], table.pairs[s + ONE]):
-                if allowed[pair]:
-                    row, end = table.offsets[pair], table.offsets[pair + ONE]
-                    while row < end:
-                        if (table.weight[row] > 0) & (table.to[row] != s):
-                            slot = table.to[row] + np.uint64(2 - listing)
-                            at = starts[slot]
-                            starts[slot] = at + ONE
-                            if listing:
-                                entries.pairs[at], entries.states[at] = pair, s
-                        row += ONE
-        if not listing:
-            for s in range(np.uint64(n)):
-                starts[s + ONE + ONE] += starts[s + ONE]
+    """Fill `entries` for the first `n` states: list each pair's distinct successors, and sort them by counting."""
+    starts, last, successors, ends = entries.starts, entries.counts, entries.successors, entries.ends
+    starts[: n + 2], last[:n] = 0, -1
+    size = at = np.uint64(0)
+    for s in range(np.uint64(n)):
+        for pair in range(table.pairs[s], table.pairs[s + ONE]):
+            if allowed[pair]:
+                row, end, last[s] = table.offsets[pair], table.offsets[pair + ONE], pair
+                while row < end:
+                    if table.weight[row] > 0:
+                        successors[size] = to = table.to[row]
+                        size += np.uint64(last[to] != np.int64(pair))
+                        last[to] = pair
+                    row += ONE
+            ends[pair] = size
+    for i in range(size):
+        starts[successors[i] + ONE + ONE] += ONE
+    for s in range(np.uint64(n)):
+        starts[s + ONE + ONE] += starts[s + ONE]
+    for s in range(np.uint64(n)):
+        for pair in range(table.pairs[s], table.pairs[s + ONE]):
+            while at < ends[pair]:
+                slot = successors[at] + ONE
+                place = starts[slot]
+                starts[slot], entries.pairs[place], entries.states[place] = place + ONE, pair, s
+                at += ONE
 
 
 @in_place
@@ -222,7 +233,7 @@ def drop_dead_ends(table: Table, n: int, entries: Predecessors, allowed: Bools, 
     Callers would otherwise need one graph search per state of a corridor. Returns how many states are left;
     their `entries.counts` are positive.
     """
-    starts, pairs, states, exits, queue = entries
+    starts, pairs, states, exits, queue = entries[:5]
     head = tail = np.uint64(0)
     for s in range(np.uint64(n)):
         count = 0  # the pairs that are goals or may leave

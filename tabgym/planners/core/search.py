@@ -21,6 +21,7 @@ class Search:
         longest_row: The most rows that any pair has.
         rounding: The `relative_rounding` of the table.
         low, high: The least and the largest entry of Tv - v.
+        residual: max|Tv - v|.
         size: max|v|.
     """
 
@@ -35,13 +36,9 @@ class Search:
         self.longest_row = longest_row(table.offsets)
         self.rounding = rounding_of(self.longest_row)
         self.low, self.high, self.size = -math.inf, math.inf, 0.0
+        self.residual = math.inf
         self.iterations = 0
         self.methods: list[str] = []
-
-    @property
-    def residual(self) -> float:
-        """max|Tv - v|."""
-        return max(-self.low, self.high)
 
     @property
     def goal(self) -> float:
@@ -64,6 +61,7 @@ class Search:
         self.low, self.high, self.size = sweep(
             table, self.v, self.q, self.tv, self.policy, margin, relative_margin
         )
+        self.residual = max(-self.low, self.high)
         if not math.isfinite(self.residual + self.size):
             raise ConvergenceError("the values overflow float64: scale the rewards down")
         self.watch(self)

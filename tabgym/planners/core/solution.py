@@ -88,6 +88,6 @@ def make_solution(
     """Results in the shapes that users see."""
     q = q.reshape(mdp.n_states, mdp.n_actions)
     if np.count_nonzero(mdp.has_actions) < mdp.n_states:
-        q[np.flatnonzero(~mdp.has_actions)] = -np.inf
+        q[(~mdp.has_actions).nonzero()[0]] = -np.inf
     v[mdp.terminal] = 0
     return Solution(v, q, policy, start_mean(mdp, v), float(bound), rounds, name, mdp=mdp)

@@ -75,7 +75,7 @@ def component_room(n: int, n_pairs: int, n_rows: int) -> Component:
         values=np.empty((3, n)),
         policy=np.empty(n, np.int64),
         chain=_buffer(n, n, n_rows),
-        entries=predecessor_room(n, n_rows),
+        entries=predecessor_room(n, n_pairs, n_rows),
         space=workspace(n, fill_capacity(n, n_rows)),
         method=np.zeros(1, np.int64),
         cancelled=np.zeros(1, bool),
