@@ -18,8 +18,8 @@ from tabgym.support.jit import in_place, multiply_high
 class Predecessors(NamedTuple):
     """`starts[s]:starts[s + 1]` lists the `pairs` that may enter state s from elsewhere, and their `states`.
 
-    `counts` and `queue` are room for a search that goes backwards along them, and `successors` and `ends` are
-    room for `list_predecessors`.
+    `counts` and `queue` are room for a search that goes backwards along them. `successors` lists the same moves
+    by pair, and `ends` says where each pair's list ends.
     """
 
     starts: Array
@@ -233,17 +233,13 @@ def drop_dead_ends(table: Table, n: int, entries: Predecessors, allowed: Bools, 
     Callers would otherwise need one graph search per state of a corridor. Returns how many states are left;
     their `entries.counts` are positive.
     """
-    starts, pairs, states, exits, queue = entries[:5]
-    head = tail = np.uint64(0)
+    starts, pairs, states, exits, queue, _, ends = entries
+    head = tail = listed = np.uint64(0)
     for s in range(np.uint64(n)):
         count = 0  # the pairs that are goals or may leave
         for pair in range(table.pairs[s], table.pairs[s + ONE]):
-            if allowed[pair]:
-                row, end, counts = table.offsets[pair], table.offsets[pair + ONE], goals[pair]
-                while row < end and not counts:
-                    counts = (table.to[row] != s) & (table.weight[row] > 0)
-                    row += ONE
-                count += counts
+            count += allowed[pair] & (goals[pair] | (ends[pair] > listed))
+            listed = ends[pair]
         exits[s], queue[tail] = count, s
         tail += np.uint64(count == 0)
     while head < tail:

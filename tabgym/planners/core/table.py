@@ -57,16 +57,29 @@ def table_of(mdp: MDP) -> Table:
     """The table of a model, sharing its memory where it can."""
     offsets, to, weight, _, terminated = require_mdp(mdp).outcomes
     if mdp.can_terminate:
-        weight = weight.copy()
-        weight[terminated] = 0
-    reward = mdp.expected_reward
+        weight = _replaced(weight, terminated, True, 0.0)
+    reward = mdp.expected_reward.ravel()
     if np.count_nonzero(mdp.available) < reward.size:
-        reward = np.where(mdp.available, reward, -np.inf)
-        reward[~mdp.has_actions, 0] = 0
+        reward = _replaced(reward, mdp.available.ravel(), False, -np.inf)
+        reward[:: mdp.n_actions][(~mdp.has_actions).nonzero()[0]] = 0
     pairs = np.arange(0, reward.size + 1, mdp.n_actions, dtype=np.int64)
     substochastic = mdp.can_terminate or bool(np.count_nonzero(mdp.terminal))
-    table = make_table(pairs, offsets, to, weight, reward.ravel(), mdp.gamma, substochastic)
+    table = make_table(pairs, offsets, to, weight, reward, mdp.gamma, substochastic)
     return table._replace(dense=True) if mdp.dense and len(to) >= LONG_ROW * reward.size else table
+
+
+def _replaced(values: Floats, mask: Bools, marked: bool, value: float) -> Floats:
+    """`np.where(mask == marked, value, values)`, which takes several times as long."""
+    result = np.empty(len(values))
+    _replace(values, mask, marked, value, result)
+    return result
+
+
+@in_place
+def _replace(values: Floats, mask: Bools, marked: bool, value: float, result: Floats) -> None:
+    for i in range(np.uint64(len(result))):
+        kept = values[i]
+        result[i] = value if mask[i] == marked else kept
 
 
 def largest(values: Floats) -> float:
