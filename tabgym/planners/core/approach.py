@@ -69,9 +69,10 @@ def search_backwards(table: Table, n: int, entries: Predecessors, allowed: Bools
     starts, pairs, states, depth, queue = entries[:5]
     head = tail = np.uint64(0)
     for s in range(np.uint64(n)):
-        found = False
-        for pair in range(table.pairs[s], table.pairs[s + ONE]):
-            found |= ends[pair] & allowed[pair]
+        pair, end = table.pairs[s], table.pairs[s + ONE]
+        while pair < end and not ends[pair] & allowed[pair]:
+            pair += ONE
+        found = pair < end
         depth[s], queue[tail] = found - 1, s
         tail += np.uint64(found)
     while head < tail:
@@ -93,11 +94,13 @@ def head_for(table: Table, depth: Ints, allowed: Bools, ends: Bools, policy: Int
         for pair in range(table.pairs[s], table.pairs[s + ONE]):
             if allowed[pair]:
                 score = 3.0 if ends[pair] else 0.0
-                for row in range(table.offsets[pair], table.offsets[pair + ONE]):
+                row, end = table.offsets[pair], table.offsets[pair + ONE]
+                while row < end:
                     if ends[pair]:
                         score -= table.weight[row]
                     elif 0 <= depth[table.to[row]] < depth[s]:
                         score += table.weight[row]
+                    row += ONE
                 if score > best:
                     best, policy[s] = score, pair
 

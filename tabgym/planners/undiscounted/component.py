@@ -111,7 +111,7 @@ def optimise(room: Component, n: int, rounding: float, rounds: Ints) -> float:
     v[:] = 0
     room.method[0] = _CHEAP_ELIMINATION
     for _ in range(COMPONENT_ROUNDS):
-        size = _evaluate(room, policy, v, rounding / 8, 0.0)
+        size = _evaluate(room, policy, v, rounding / 8, 0.0, True)
         rounds[0] += 1
         if not (size < np.inf and _improve(model, room.entries.queue[:n], v, policy, rounding * size / 2)):
             return size
@@ -123,8 +123,8 @@ def bound_errors(room: Component, n: int, rounding: float, bonus: float) -> bool
     """With the advantages and the `bonus` as rewards, fill `room.values[1]`. Returns whether the proof holds."""
     model, policy, u = room.model.table, room.policy[:n], room.values[1, :n]
     u[:] = 0
-    for _ in range(COMPONENT_ROUNDS):
-        if not rounding * _evaluate(room, policy, u, 0.0, bonus / 8) <= bonus / 8:
+    for done in range(COMPONENT_ROUNDS):
+        if not rounding * _evaluate(room, policy, u, 0.0, bonus / 8, done > 0) <= bonus / 8:
             return False
         excess = 0.0
         for s in range(np.uint64(n)):
@@ -137,12 +137,19 @@ def bound_errors(room: Component, n: int, rounding: float, bonus: float) -> bool
 
 
 @in_place
-def _evaluate(room: Component, policy: Ints, v: Floats, relative: float, absolute: float) -> float:
-    """Turn the guess `v` into the policy's values, to a relative or an absolute residual. Returns max|v|, or inf."""
+def _evaluate(
+    room: Component, policy: Ints, v: Floats, relative: float, absolute: float, is_new: bool
+) -> float:
+    """Turn the guess `v` into the policy's values, to a relative or an absolute residual. Returns max|v|, or inf.
+
+    Unless the policy `is_new`, the last call left its transitions in `room.chain`, and their order if it eliminated.
+    """
     n, chain = len(v), room.chain
     if room.cancelled[0]:
         return np.inf
-    n_rows = copy_rows(room.model.table, policy, chain.offsets, chain.to, chain.weight)
+    if is_new:
+        copy_rows(room.model.table, policy, chain.offsets, chain.to, chain.weight)
+    n_rows = chain.offsets[n]
     for s in range(n):
         chain.reward[s] = room.model.reward[policy[s]]
     method, order, result = room.method, room.entries.queue[:n], room.values[2, :n]
@@ -152,12 +159,13 @@ def _evaluate(room: Component, policy: Ints, v: Floats, relative: float, absolut
                 break
         else:
             budget = fill_budget(n, n_rows) if method[0] == _ELIMINATION else CHEAP_FILL * n_rows + 10**5
-            width = float(order_components(chain.table, n, room.space.scratch))
+            width = float(order_components(chain.table, n, room.space.scratch)) if is_new else 0.0
             if width**3 <= 8 * budget and eliminate(chain.table, result, room.space, budget):
                 for s in range(n):
                     v[s] = result[s]
                 break
         method[0] += 1
+        is_new = True
     else:
         return np.inf
     size = 0.0
