@@ -6,11 +6,11 @@ This is the Bellman-Ford-Moore algorithm. Values rise from a lower bound, and in
 import numpy as np
 
 from tabgym.planners.auto.sources import Sources
-from tabgym.planners.core.bellman import ONE, sweep_backwards
+from tabgym.planners.core.bellman import ONE
 from tabgym.planners.core.graphs import Predecessors, predecessors
 from tabgym.planners.core.search import Search
 from tabgym.planners.core.table import Table
-from tabgym.planners.core.thresholds import PATH_VISITS, SOURCE_SHARE
+from tabgym.planners.core.thresholds import PATH_VISITS
 from tabgym.planners.core.ties import SMALLEST
 from tabgym.support.arrays import Bools, Floats
 from tabgym.support.jit import in_place
@@ -18,18 +18,11 @@ from tabgym.support.jit import in_place
 
 def converge_by_paths(search: Search, sources: Sources) -> bool:
     """Returns whether that met the goal."""
-    table, (floor, rise, highest) = search.table, sources
-    # Where states are numbered from the start towards the goal, one pass needs neither queue nor predecessors.
-    if highest.argmax() >= (1 - SOURCE_SHARE) * table.n_states:
-        v = floor + rise
-        if sweep_backwards(table, v, floor) and _meets_goal(search, v):
-            return True
+    table, (floor, rise, _) = search.table, sources
     v, queued = floor + rise, rise > search.rounding * abs(floor)
     entries = predecessors(table, np.ones(len(table.reward), bool))
-    return _spread(table, entries, v, queued, search.rounding) and _meets_goal(search, v)
-
-
-def _meets_goal(search: Search, v: Floats) -> bool:
+    if not _spread(table, entries, v, queued, search.rounding):
+        return False
     search.v = v
     search.count("Bellman-Ford")
     return search.sweep()

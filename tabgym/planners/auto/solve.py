@@ -16,7 +16,7 @@ from tabgym.planners.auto.rollouts import converge_by_rollouts
 from tabgym.planners.auto.sources import Sources, find_sources
 from tabgym.planners.auto.step_costs import solve_by_wavefront
 from tabgym.planners.core import ties
-from tabgym.planners.core.bellman import leads_forward, sweep_backwards
+from tabgym.planners.core.bellman import sweep_backwards
 from tabgym.planners.core.certify import optimum
 from tabgym.planners.core.graphs import ring_sizes
 from tabgym.planners.core.search import Method, Search
@@ -34,6 +34,9 @@ from tabgym.planners.linalg.elimination import band_width
 from tabgym.planners.undiscounted.optimum import improve_and_certify, solve_undiscounted
 from tabgym.planners.undiscounted.reduction import reduced
 from tabgym.support.arrays import Ints
+
+_UNKNOWN = -1e300
+"""A value that rules out every action that may lead to it. It is finite, since a weight of 0 must cancel it."""
 
 
 def solve(mdp: MDP, tol: float | None = None) -> Solution:
@@ -82,21 +85,19 @@ def _solve(mdp: MDP, tol: float | None, few_states: int) -> Solution:
 
 
 def choose_method(search: Search) -> Method:
-    """The method for a discounted table. `search` has made its first sweep, so `tv` holds the best rewards."""
+    """The method for a discounted table that `_backward_induction` has not solved.
+
+    `search` has made its first sweep, so `tv` holds the best rewards.
+    """
     table = search.table
 
     # A tiny stochastic model: policy iteration.
-    is_deterministic = search.longest_row == 1
-    if table.n_states <= FEW_STATES and not is_deterministic:
+    if _is_tiny(search):
         return alternate
-
-    # Time is part of the state: backward induction.
-    if leads_forward(table, table.n_states):
-        return _backward_induction
 
     # Long paths to a few rewards, as in a maze: values spread outwards from the rewards, by Bellman-Ford if
     # the model is deterministic and otherwise by Gauss-Seidel in a wave.
-    shape = "paths" if is_deterministic else _shape_of(table)
+    shape = "paths" if search.longest_row == 1 else _shape_of(table)
     if shape != "web":
         sources = find_sources(table, search.tv)
         # On a line, policies are so cheap to evaluate that even small rewards elsewhere count against the wave.
@@ -114,7 +115,9 @@ def choose_method(search: Search) -> Method:
 
 def converge(search: Search) -> None:
     """Bring the residual of a discounted search down to its goal."""
-    if search.sweep():
+    if not _is_tiny(search) and _backward_induction(search):
+        search.count("backward induction")
+    elif search.sweep():
         search.count("value iteration")
     else:
         choose_method(search)(search)
@@ -143,10 +146,21 @@ def _converge_and_decide(search: Search) -> None:
     decide_ties(search)
 
 
-def _backward_induction(search: Search) -> None:
-    sweep_backwards(search.table, search.v, -np.inf)
-    search.count("backward induction")
-    search.sweep()
+def _is_tiny(search: Search) -> bool:
+    return len(search.v) <= FEW_STATES and search.longest_row > 1
+
+
+def _backward_induction(search: Search) -> bool:
+    """Try the best policy that leads only to higher numbers. Returns whether it is optimal, or else restarts.
+
+    It is optimal where time is part of the state, and often where states are numbered towards a goal. Most other
+    models have no such policy, and one of their last states shows that.
+    """
+    search.v.fill(_UNKNOWN)
+    if sweep_backwards(search.table, search.v, _UNKNOWN * 1e-100) and search.sweep():
+        return True
+    search.restart()
+    return False
 
 
 def _paths_first(search: Search, sources: Sources) -> None:

@@ -63,7 +63,7 @@ def leads_forward(table: Table, n: int) -> bool:
 def sweep_backwards(table: Table, v: Floats, floor: float) -> bool:
     """Back the states up in place, from the last to the first. If the table `leads_forward`, that solves it.
 
-    Returns False as soon as a state that is not terminal stays at `floor`, which may be -inf.
+    Returns False as soon as a state stays at `floor`, which may be -inf, unless that state is absorbing.
     """
     for back in range(np.uint64(len(v))):
         s, best = np.uint64(len(v)) - ONE - back, -np.inf
@@ -71,9 +71,14 @@ def sweep_backwards(table: Table, v: Floats, floor: float) -> bool:
             best = max(best, backup(table, pair, v))
         v[s] = best
         if best <= floor:
-            for row in range(table.offsets[table.pairs[s]], table.offsets[table.pairs[s + ONE]]):
-                if table.weight[row] > 0:
-                    return False
+            for pair in range(table.pairs[s], table.pairs[s + ONE]):
+                loop, row = 0.0, table.offsets[pair]
+                while row < table.offsets[pair + ONE]:
+                    if table.weight[row] > 0 and table.to[row] != s:
+                        return False
+                    loop += table.weight[row]
+                    row += ONE
+                v[s] = max(v[s], table.reward[pair] / (1 - table.gamma * loop))
     return True
 
 

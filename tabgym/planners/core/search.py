@@ -67,6 +67,12 @@ class Search:
         self.watch(self)
         return self.residual <= self.goal
 
+    def restart(self) -> None:
+        """Go back to zeros, and forget the last sweep."""
+        self.v.fill(0)
+        if self.high < math.inf:
+            self.policy, self.high = first_pairs(self.table), math.inf
+
     def count(self, method: str, rounds: int = 1) -> None:
         """Record that a method made some rounds."""
         self.iterations += rounds

@@ -16,10 +16,7 @@ FEW_UNDISCOUNTED_STATES_ONCE = 2000
 """The same for the one solve of a run, where a few more milliseconds go unnoticed."""
 
 SOURCE_SHARE = 1 / 8
-"""The wavefront needs a direction, so it goes first only if at most this share of the states earns reward.
-
-Bellman-Ford tries a single pass if the best rewards lie in this last share of the states.
-"""
+"""The wavefront needs a direction, so it goes first only if at most this share of the states earns reward."""
 
 NARROW_BAND = 2
 """On a band this wide, an exact policy evaluation costs no more than a short rollout."""

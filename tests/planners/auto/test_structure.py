@@ -169,9 +169,25 @@ def test_a_corridor_numbered_towards_its_goal(detour, step):
         (s, a, t, 1, step + (t == n), t == n) for a, ts in enumerate((to, jump)) for s, t in enumerate(ts)
     ]
     solution = planners.solve(tg.MDP.from_outcomes(rows, gamma))
-    assert solution.method == "Bellman-Ford"
+    assert solution.method == ("backward induction" if detour == "none" else "Bellman-Ford")
     exact = gamma ** (steps - 1) + step * (1 - gamma**steps) / (1 - gamma)
     np.testing.assert_allclose(solution.v[:n], exact, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("forward", [1.0, 0.75])
+def test_one_pass_solves_a_corridor_to_an_absorbing_goal_that_keeps_paying(forward):
+    """A move either goes on or ends the episode, and the other action goes back."""
+    n, gamma = 100, 0.95
+    rows = [
+        (s, 0, s + 1, p, 0, ends) for s in range(n) for p, ends in ((forward, False), (1 - forward, True))
+    ]
+    rows += [(s, 1, max(s - 1, 0), 1, 0, False) for s in range(n)]
+    rows += [(n, action, n, 1, 1 + action, False) for action in range(2)]
+    solution = planners.solve(tg.MDP.from_outcomes(rows, gamma))
+    assert solution.method == "backward induction"
+    np.testing.assert_allclose(
+        solution.v, (gamma * forward) ** np.arange(n, -1, -1) * 2 / (1 - gamma), rtol=1e-12
+    )
 
 
 @settings(max_examples=15)
