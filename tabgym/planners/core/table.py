@@ -49,7 +49,7 @@ def make_table(
     """A table of the one type that the kernels are compiled for, from 64-bit offsets and 32-bit states."""
     arrays = pairs.view(np.uint64), offsets.view(np.uint64), to.view(np.uint32), weight[:], reward[:]
     for array in arrays:
-        array.setflags(False)  # read-only; the keyword would double the time
+        array.setflags(write=False)
     return Table(*arrays, gamma, substochastic)
 
 
