@@ -8,13 +8,13 @@ iteration, each pass over all actions is followed by a few that back up only the
 
 import numpy as np
 
-from tabgym.planners.auto.sources import Sources
 from tabgym.planners.core.bellman import ONE, backup
-from tabgym.planners.core.table import Table, make_table
+from tabgym.planners.core.graphs import list_predecessors, predecessor_room
+from tabgym.planners.core.table import ROUNDOFF, Table, make_table
 from tabgym.planners.core.thresholds import WAVE_ROLLOUT, WAVE_SWEEPS
 from tabgym.planners.core.ties import RESIDUAL_SHARE, SMALLEST
-from tabgym.support.arrays import Array, Bools, Floats, Ints
-from tabgym.support.jit import borrow, kernel, pick
+from tabgym.support.arrays import Array, Bools, Floats, Ints, read_only
+from tabgym.support.jit import in_place, pick
 from tabgym.support.pacing import Pace
 
 ROWS_PER_UNIT = 100
@@ -34,37 +34,49 @@ class Wavefront:
     All states are admitted by the time that `pace` rows have been read, however slowly the first ones settle.
     """
 
-    def __init__(self, table: Table, origin: Sources) -> None:
-        floor, _, sources = origin
+    name = "ordered Gauss-Seidel"
+
+    def __init__(self, table: Table, floor: float, sources: Bools) -> None:
         n, n_pairs, n_rows = table.n_states, len(table.reward), len(table.to)
-        self.order, self.admits, place = (np.empty(n, np.uint32) for _ in range(3))
-        self.starts, self.predecessors = np.empty(n + 1, np.uint64), np.empty(n_rows, np.uint32)
-        lists = np.zeros(n + 2, np.uint64), np.empty(n_rows, np.uint32)
-        _list_predecessors(table, *lists, place, self.starts, self.predecessors)
-        width = _rank(*lists, sources, self.order, place, self.admits, self.starts, self.predecessors)
-        arrays = np.empty(n + 1, np.uint64), np.empty(n_pairs + 1, np.uint64), lists[1]
-        weight, reward = np.empty(n_rows), np.empty(n_pairs)
-        _renumber(table, place, lists[0], *arrays, weight, reward)
+        # With one pair for all the rows of a state, each predecessor is listed once.
+        offsets = read_only(table.offsets.take(table.pairs.view(np.int64)))
+        joined = Table(read_only(np.arange(n + 1, dtype=np.uint64)), offsets, *table[2:])
+        old = predecessor_room(n, n, n_rows)
+        list_predecessors(joined, n, np.ones(n, bool), old)
+        self.order, self.admits, place = np.empty((3, n), np.uint32)
+        self.starts, self.predecessors = np.empty(n + 1, np.uint64), old.successors
+        width = _rank(
+            old.starts, old.states, sources, self.order, place, self.admits, self.starts, self.predecessors
+        )
+        # Memory that has been written once is quicker than new memory.
+        arrays = np.empty(n + 1, np.uint64), np.empty(n_pairs + 1, np.uint64), old.states
+        weight, reward = old.pairs.view(np.float64), np.empty(n_pairs)
+        _renumber(table, place, old.starts, *arrays, weight, reward)
         self.table = make_table(*arrays, weight, reward, table.gamma, table.substochastic)
         self.floor, self._calls = floor, Pace()
         self.v, self.stale = np.empty(n), np.empty(n, np.uint8)
         self.v[:], self.stale[:] = floor, 1
         self.window = np.array([0, np.count_nonzero(sources), 0])
         self.pace = patience(table, width) // 3
-        self._greedy = place, lists[0]
+        self.sweep_cost = n_rows + n
+        self._greedy = place, old.starts
 
     @property
     def sweeps(self) -> int:
         """The work so far, in whole sweeps."""
-        return -(-int(self.window[2]) // (len(self.table.to) + len(self.v)))
+        return -(-int(self.window[2]) // self.sweep_cost)
+
+    def mean_admitted(self) -> float:
+        """The mean value of the states that the wave has reached."""
+        return float(np.add.reduce(self.v[: self.window[1]]) / self.window[1])
 
     def lift(self, lower: Floats) -> None:
         """Take over lower bounds from another method, where they are better."""
         np.maximum(self.v, lower[self.order], out=self.v)
         self.stale[:], self.window[:2] = 1, (0, len(self.v))
 
-    def advance(self, target: float, rounding: float, work: int) -> None:
-        """Read about `work` more rows, or stop once every residual is below `target` or rounding noise."""
+    def advance(self, target: float, rounding: float, work: int) -> bool:
+        """Read about `work` more rows, or return True once every residual is below `target` or rounding noise."""
         arrays = self.v, self.stale, self.starts, self.predecessors, self.admits, *self._greedy, self.window
         limits = target, rounding, self.floor, self.pace
         while work > 0:
@@ -72,8 +84,9 @@ class Wavefront:
                 end = self.window[2] + min(units * ROWS_PER_UNIT, work)
                 before = self.window[2]
                 if _advance(self.table, *arrays, *limits, end):
-                    return
+                    return True
             work -= int(self.window[2] - before)
+        return False
 
     def values(self) -> Floats:
         """The lower bounds, in the model's own numbering."""
@@ -82,35 +95,7 @@ class Wavefront:
         return v
 
 
-@kernel
-def _list_predecessors(
-    table: Table, starts: Array, predecessors: Array, last: Array, ends: Array, successors: Array
-) -> None:
-    """List each state's distinct predecessors in `starts[s]:starts[s + 1]`. The other arrays are scratch."""
-    n, size = np.uint64(len(last)), np.uint64(0)
-    last[:] = n
-    for s in range(n):
-        last[s] = s
-        for row in range(table.offsets[table.pairs[s]], table.offsets[table.pairs[s + ONE]]):
-            if table.weight[row] > 0:
-                successors[size] = to = table.to[row]
-                size += np.uint64(last[to] != s)
-                last[to] = s
-        ends[s] = size
-    for i in range(size):
-        starts[successors[i] + ONE + ONE] += ONE
-    for s in range(n):
-        starts[s + ONE + ONE] += starts[s + ONE]
-    at = np.uint64(0)
-    for s in range(n):
-        while at < ends[s]:
-            slot = successors[at] + ONE
-            predecessors[starts[slot]] = s
-            starts[slot] += ONE
-            at += ONE
-
-
-@kernel
+@in_place
 def _rank(
     starts: Array,
     predecessors: Array,
@@ -148,7 +133,7 @@ def _rank(
     return int(np.int64(width))
 
 
-@kernel
+@in_place
 def _renumber(
     table: Table,
     place: Array,
@@ -180,7 +165,7 @@ def _renumber(
                     loop, weight[row + shift] = loop + table.weight[row], 0.0
                 row += ONE
             if loop:
-                repeats = 1 / (1 - table.gamma * loop)
+                repeats = 1 / max(1 - table.gamma * loop, ROUNDOFF)
                 paid *= repeats
                 for new_row in range(table.offsets[pair] + shift, end + shift):
                     weight[new_row] *= repeats
@@ -188,7 +173,7 @@ def _renumber(
             new_pair += ONE
 
 
-@kernel
+@in_place
 def _advance(
     table: Table,
     v: Floats,
@@ -209,8 +194,8 @@ def _advance(
 
     `stale` counts the passes in which a state is still to be backed up. `moved` and `greedy` are scratch.
     """
-    table, v = borrow((table, v))
     n, rows_per_pair = len(v), len(table.to) // len(table.reward) + 1
+    share = RELATIVE_TOL * (1 - table.gamma if table.gamma < 1 else 1)
     first, admitted, done = window[0], window[1], window[2]
     while first < n and done < end:
         begin, first, count = first, admitted, np.uint64(0)
@@ -222,7 +207,7 @@ def _advance(
                     q = backup(table, pair, v)
                     best, choice = max(best, q), pick(q > best, pair, choice)
                 done += np.int64(table.offsets[table.pairs[s + ONE]] - table.offsets[table.pairs[s]]) + 1
-                enough = min(target, RELATIVE_TOL * (1 - table.gamma) * (best - floor))
+                enough = min(target, share * (best - floor))
                 if best - v[s] > max(enough, rounding * abs(best), SMALLEST):
                     v[s], moved[count], greedy[count] = best, s, choice
                     count += ONE

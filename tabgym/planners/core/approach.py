@@ -9,7 +9,7 @@ from tabgym.planners.core.bellman import ONE
 from tabgym.planners.core.graphs import Predecessors, drop_dead_ends, predecessors
 from tabgym.planners.core.table import Table, first_pairs
 from tabgym.support.arrays import Bools, Floats, Ints
-from tabgym.support.jit import borrow, kernel
+from tabgym.support.jit import in_place, kernel
 
 
 def approach(table: Table, allowed: Bools, ends: Bools) -> tuple[Ints, Bools]:
@@ -60,19 +60,19 @@ def attach_cheapest(table: Table, policy: Ints, stuck: Bools, move_cost: Floats,
     _attach(table, predecessors(table, move_cost < np.inf), policy, stuck, move_cost, end_cost)
 
 
-@kernel
+@in_place
 def search_backwards(table: Table, n: int, entries: Predecessors, allowed: Bools, ends: Bools) -> int:
     """How many of the first `n` states can reach one of the pairs `ends` by allowed pairs.
 
     Leaves in `entries.counts` each state's distance, or -1, and in `entries.queue` the states by distance.
     """
-    table, entries, allowed, ends = borrow((table, entries, allowed, ends))
-    starts, pairs, states, depth, queue = entries
+    starts, pairs, states, depth, queue = entries[:5]
     head = tail = np.uint64(0)
     for s in range(np.uint64(n)):
-        found = False
-        for pair in range(table.pairs[s], table.pairs[s + ONE]):
-            found |= ends[pair] & allowed[pair]
+        pair, end = table.pairs[s], table.pairs[s + ONE]
+        while pair < end and not ends[pair] & allowed[pair]:
+            pair += ONE
+        found = pair < end
         depth[s], queue[tail] = found - 1, s
         tail += np.uint64(found)
     while head < tail:
@@ -86,20 +86,21 @@ def search_backwards(table: Table, n: int, entries: Predecessors, allowed: Bools
     return int(np.int64(tail))
 
 
-@kernel
+@in_place
 def head_for(table: Table, depth: Ints, allowed: Bools, ends: Bools, policy: Ints) -> None:
     """Give each state of `policy` the allowed pair that is likeliest to end, or else to lessen its `depth`."""
-    table, depth, allowed, ends, policy = borrow((table, depth, allowed, ends, policy))
     for s in range(np.uint64(len(policy))):
         best = -1.0
         for pair in range(table.pairs[s], table.pairs[s + ONE]):
             if allowed[pair]:
                 score = 3.0 if ends[pair] else 0.0
-                for row in range(table.offsets[pair], table.offsets[pair + ONE]):
+                row, end = table.offsets[pair], table.offsets[pair + ONE]
+                while row < end:
                     if ends[pair]:
                         score -= table.weight[row]
                     elif 0 <= depth[table.to[row]] < depth[s]:
                         score += table.weight[row]
+                    row += ONE
                 if score > best:
                     best, policy[s] = score, pair
 

@@ -10,15 +10,16 @@ import numpy as np
 
 from tabgym.planners.core.bellman import ONE, leads_forward
 from tabgym.planners.core.table import Table, without_moves
-from tabgym.planners.core.thresholds import RETURNING_WALKS, WALK_STEPS, WALKS
+from tabgym.planners.core.thresholds import RETURNING_WALKS, UNDO_STEPS, UNDONE_WALKS, WALK_STEPS, WALKS
 from tabgym.support.arrays import Array, Bools, Floats, Ints, segment_ids
-from tabgym.support.jit import borrow, kernel, multiply_high
+from tabgym.support.jit import in_place, multiply_high
 
 
 class Predecessors(NamedTuple):
     """`starts[s]:starts[s + 1]` lists the `pairs` that may enter state s from elsewhere, and their `states`.
 
-    `counts` and `queue` are room for a search that goes backwards along them.
+    `counts` and `queue` are room for a search that goes backwards along them. `successors` lists the same moves
+    by pair, and `ends` says where each pair's list ends.
     """
 
     starts: Array
@@ -26,17 +27,20 @@ class Predecessors(NamedTuple):
     states: Array
     counts: Ints
     queue: Array
+    successors: Array
+    ends: Array
 
 
-def predecessor_room(n: int, n_rows: int) -> Predecessors:
+def predecessor_room(n: int, n_pairs: int, n_rows: int) -> Predecessors:
     """Room for the predecessors of a table of this size."""
     lists = np.empty(n + 2, np.uint64), np.empty(n_rows, np.uint64), np.empty(n_rows, np.uint32)
-    return Predecessors(*lists, np.empty(n, np.int64), np.empty(n + 1, np.uint32))
+    scratch = np.empty(n_rows, np.uint32), np.empty(n_pairs, np.uint64)
+    return Predecessors(*lists, np.empty(n, np.int64), np.empty(n + 1, np.uint32), *scratch)
 
 
 def predecessors(table: Table, allowed: Bools) -> Predecessors:
     """The predecessors of each state among the allowed pairs."""
-    entries = predecessor_room(table.n_states, len(table.to))
+    entries = predecessor_room(table.n_states, len(table.reward), len(table.to))
     list_predecessors(table, table.n_states, allowed, entries)
     return entries
 
@@ -89,6 +93,11 @@ def looks_cyclic(table: Table) -> bool:
     return _returning_walks(table, np.zeros(table.n_states, np.uint8), WALKS, WALK_STEPS) >= RETURNING_WALKS
 
 
+def looks_reversible(table: Table) -> bool:
+    """Whether such walks often come back within a few steps, as on a grid, where a move can be undone."""
+    return _returning_walks(table, np.zeros(table.n_states, np.uint8), WALKS, UNDO_STEPS) >= UNDONE_WALKS
+
+
 def communicates(table: Table, states: Bools) -> bool:
     """Whether each of `states` can reach every other."""
     label = strong_components(table)[states]
@@ -139,7 +148,7 @@ def end_components(table: Table, allowed: Bools) -> tuple[Ints, Bools]:
     return label, inside | loops
 
 
-@kernel
+@in_place
 def _spread(table: Table, depth: Ints, queue: Ints, tail: int, limit: int) -> int:
     depth[:] = -1
     for head in range(tail):
@@ -156,7 +165,7 @@ def _spread(table: Table, depth: Ints, queue: Ints, tail: int, limit: int) -> in
     return tail
 
 
-@kernel
+@in_place
 def _drop_crossing(table: Table, label: Ints, allowed: Bools) -> None:
     for s in range(len(label)):
         for pair in range(table.pairs[s], table.pairs[s + 1]):
@@ -167,7 +176,7 @@ def _drop_crossing(table: Table, label: Ints, allowed: Bools) -> None:
                         break
 
 
-@kernel
+@in_place
 def _returning_walks(table: Table, visitor: Array, n_walks: int, n_steps: int) -> int:
     count, n, noise = 0, len(visitor), np.uint64(1)
     for walk in range(1, n_walks + 1):
@@ -187,49 +196,50 @@ def _returning_walks(table: Table, visitor: Array, n_walks: int, n_steps: int) -
     return count
 
 
-@kernel
+@in_place
 def list_predecessors(table: Table, n: int, allowed: Bools, entries: Predecessors) -> None:
-    """Fill `entries` for the first `n` states, by a counting sort: the first pass counts, and the second lists."""
-    table, allowed, entries = borrow((table, allowed, entries))
-    starts = entries.starts
-    starts[: n + 2] = 0
-    for listing in range(2):
-        for s in range(np.uint64(n)):
-            for pair in range(table.pairs[s], table.pairs[s + ONE]):
-                if allowed[pair]:
-                    row, end = table.offsets[pair], table.offsets[pair + ONE]
-                    while row < end:
-                        if (table.weight[row] > 0) & (table.to[row] != s):
-                            slot = table.to[row] + np.uint64(2 - listing)
-                            at = starts[slot]
-                            starts[slot] = at + ONE
-                            if listing:
-                                entries.pairs[at], entries.states[at] = pair, s
-                        row += ONE
-        if not listing:
-            for s in range(np.uint64(n)):
-                starts[s + ONE + ONE] += starts[s + ONE]
+    """Fill `entries` for the first `n` states: list each pair's distinct successors, and sort them by counting."""
+    starts, last, successors, ends = entries.starts, entries.counts, entries.successors, entries.ends
+    starts[: n + 2], last[:n] = 0, -1
+    size = at = np.uint64(0)
+    for s in range(np.uint64(n)):
+        for pair in range(table.pairs[s], table.pairs[s + ONE]):
+            if allowed[pair]:
+                row, end, last[s] = table.offsets[pair], table.offsets[pair + ONE], pair
+                while row < end:
+                    if table.weight[row] > 0:
+                        successors[size] = to = table.to[row]
+                        size += np.uint64(last[to] != np.int64(pair))
+                        last[to] = pair
+                    row += ONE
+            ends[pair] = size
+    for i in range(size):
+        starts[successors[i] + ONE + ONE] += ONE
+    for s in range(np.uint64(n)):
+        starts[s + ONE + ONE] += starts[s + ONE]
+    for s in range(np.uint64(n)):
+        for pair in range(table.pairs[s], table.pairs[s + ONE]):
+            while at < ends[pair]:
+                slot = successors[at] + ONE
+                place = starts[slot]
+                starts[slot], entries.pairs[place], entries.states[place] = place + ONE, pair, s
+                at += ONE
 
 
-@kernel
+@in_place
 def drop_dead_ends(table: Table, n: int, entries: Predecessors, allowed: Bools, goals: Bools) -> int:
     """Disallow, in place and repeatedly, the pairs that may enter a state with no way out and none of `goals`.
 
     Callers would otherwise need one graph search per state of a corridor. Returns how many states are left;
     their `entries.counts` are positive.
     """
-    table, entries, allowed, goals = borrow((table, entries, allowed, goals))
-    starts, pairs, states, exits, queue = entries
-    head = tail = np.uint64(0)
+    starts, pairs, states, exits, queue, _, ends = entries
+    head = tail = listed = np.uint64(0)
     for s in range(np.uint64(n)):
         count = 0  # the pairs that are goals or may leave
         for pair in range(table.pairs[s], table.pairs[s + ONE]):
-            if allowed[pair]:
-                row, end, counts = table.offsets[pair], table.offsets[pair + ONE], goals[pair]
-                while row < end and not counts:
-                    counts = (table.to[row] != s) & (table.weight[row] > 0)
-                    row += ONE
-                count += counts
+            count += allowed[pair] & (goals[pair] | (ends[pair] > listed))
+            listed = ends[pair]
         exits[s], queue[tail] = count, s
         tail += np.uint64(count == 0)
     while head < tail:
@@ -245,14 +255,13 @@ def drop_dead_ends(table: Table, n: int, entries: Predecessors, allowed: Bools, 
     return n - int(np.int64(tail))
 
 
-@kernel
+@in_place
 def order_components(table: Table, n: int, scratch: Array) -> int:
     """Tarjan's algorithm on the first `n` states, with a breadth-first search of each component.
 
     The first three rows of `scratch` receive the states, each component after those that it leads to; each
     state's place in that order; and the end of the component at each place. Returns the width of the band.
     """
-    table, scratch = borrow((table, scratch))
     order, place, ends = scratch[0], scratch[1], scratch[2]
     low, cursor, path, waiting = scratch[3], scratch[4], scratch[5], scratch[6]
     pairs, offsets, to, weight = table[:4]

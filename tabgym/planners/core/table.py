@@ -6,7 +6,7 @@ import numpy as np
 
 from tabgym.mdp.model import MDP, require_mdp
 from tabgym.support.arrays import Array, Bools, Floats, Ints, read_only
-from tabgym.support.jit import borrow, inline, kernel, prefetch
+from tabgym.support.jit import in_place, inline_in_place, prefetch
 
 ROUNDOFF = 2.0**-53
 """The largest relative error of one float64 operation."""
@@ -57,21 +57,39 @@ def table_of(mdp: MDP) -> Table:
     """The table of a model, sharing its memory where it can."""
     offsets, to, weight, _, terminated = require_mdp(mdp).outcomes
     if mdp.can_terminate:
-        weight = weight.copy()
-        weight[terminated] = 0
-    reward = mdp.expected_reward
+        weight = _replaced(weight, terminated, True, 0.0)
+    reward = mdp.expected_reward.ravel()
     if np.count_nonzero(mdp.available) < reward.size:
-        reward = np.where(mdp.available, reward, -np.inf)
-        reward[~mdp.has_actions, 0] = 0
+        reward = _replaced(reward, mdp.available.ravel(), False, -np.inf)
+        reward[:: mdp.n_actions][(~mdp.has_actions).nonzero()[0]] = 0
     pairs = np.arange(0, reward.size + 1, mdp.n_actions, dtype=np.int64)
     substochastic = mdp.can_terminate or bool(np.count_nonzero(mdp.terminal))
-    table = make_table(pairs, offsets, to, weight, reward.ravel(), mdp.gamma, substochastic)
+    table = make_table(pairs, offsets, to, weight, reward, mdp.gamma, substochastic)
     return table._replace(dense=True) if mdp.dense and len(to) >= LONG_ROW * reward.size else table
+
+
+def _replaced(values: Floats, mask: Bools, marked: bool, value: float) -> Floats:
+    """`np.where(mask == marked, value, values)`, which takes several times as long."""
+    result = np.empty(len(values))
+    _replace(values, mask, marked, value, result)
+    return result
+
+
+@in_place
+def _replace(values: Floats, mask: Bools, marked: bool, value: float, result: Floats) -> None:
+    for i in range(np.uint64(len(result))):
+        kept = values[i]
+        result[i] = value if mask[i] == marked else kept
 
 
 def largest(values: Floats) -> float:
     """`values.max()`, which on a small array takes four times as long."""
     return float(values[values.argmax()])
+
+
+def smallest(values: Floats) -> float:
+    """`values.min()`, likewise."""
+    return float(values[values.argmin()])
 
 
 def first_pairs(table: Table) -> Ints:
@@ -103,7 +121,7 @@ def chain_of(table: Table, policy: Ints) -> Table:
     )
 
 
-@inline
+@inline_in_place
 def fetch_ahead(table: Table, pairs: Ints, i: int) -> None:
     """Ask memory for the rows of the pairs after `pairs[i]`: a scattered copy otherwise waits for each."""
     if i + 32 < len(pairs):
@@ -116,7 +134,7 @@ def fetch_ahead(table: Table, pairs: Ints, i: int) -> None:
         prefetch(table.weight, end)
 
 
-@kernel
+@in_place
 def _count_rows(offsets: Array, policy: Ints) -> int:
     size = 0
     for pair in policy:
@@ -124,10 +142,9 @@ def _count_rows(offsets: Array, policy: Ints) -> int:
     return size
 
 
-@kernel
+@in_place
 def copy_rows(table: Table, policy: Ints, offsets: Ints, to: Array, weight: Floats) -> int:
     """Copy the rows of the pairs in `policy`, except those of weight 0. Returns how many there are."""
-    table, policy = borrow((table, policy))
     size = offsets[0] = 0
     for s in range(len(policy)):
         fetch_ahead(table, policy, s)
@@ -149,7 +166,7 @@ def rounding_of(n_rows: int) -> float:
     return ROUNDOFF * (n_rows + 5)
 
 
-@kernel
+@in_place
 def longest_row(offsets: Array) -> int:
     """The most rows that any pair has."""
     longest = np.uint64(0)

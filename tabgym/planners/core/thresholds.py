@@ -16,10 +16,7 @@ FEW_UNDISCOUNTED_STATES_ONCE = 2000
 """The same for the one solve of a run, where a few more milliseconds go unnoticed."""
 
 SOURCE_SHARE = 1 / 8
-"""The wavefront needs a direction, so it goes first only if at most this share of the states earns reward.
-
-Bellman-Ford tries a single pass if the best rewards lie in this last share of the states.
-"""
+"""The wavefront needs a direction, so it goes first only if at most this share of the states earns reward."""
 
 NARROW_BAND = 2
 """On a band this wide, an exact policy evaluation costs no more than a short rollout."""
@@ -65,6 +62,17 @@ RELAXATION_ENTRIES = 20_000
 
 FILL_PER_ENTRY, LEAST_FILL, MOST_FILL = 100, 10**6, 4 * 10**8
 """Elimination's budget of operations: about 100 sweeps, at least a millisecond and at most about a second."""
+
+# The wavefront at gamma = 1 (auto/step_costs.py)
+
+UNDO_STEPS, UNDONE_WALKS = 8, 6
+"""The wave goes first if this many of `WALKS` return so soon. Protocols, whose components are small, have fewer."""
+
+TRIAL_SWEEPS, PATH_SWEEPS = 4, 128
+"""The wave's first budget, which doubles, and its last. Solving a large component takes about as long as the last.
+
+It gives up sooner if its states have not risen halfway from the floor, as where moves are as good as random.
+"""
 
 # The graph analysis at gamma = 1 (undiscounted/optimum.py, undiscounted/reachability.py)
 

@@ -23,7 +23,7 @@ from tabgym.planners.core.table import Table, copy_rows, make_table
 from tabgym.planners.core.thresholds import CHEAP_FILL, COMPONENT_ROUNDS, COMPONENT_SWEEPS, EVALUATION_SWEEPS
 from tabgym.planners.linalg.elimination import Workspace, eliminate, fill_budget, fill_capacity, workspace
 from tabgym.support.arrays import Array, Bools, Floats, Ints
-from tabgym.support.jit import borrow, inline, kernel
+from tabgym.support.jit import in_place, inline_in_place
 
 _CHEAP_ELIMINATION, _SWEEPS, _ELIMINATION = range(3)
 
@@ -75,7 +75,7 @@ def component_room(n: int, n_pairs: int, n_rows: int) -> Component:
         values=np.empty((3, n)),
         policy=np.empty(n, np.int64),
         chain=_buffer(n, n, n_rows),
-        entries=predecessor_room(n, n_rows),
+        entries=predecessor_room(n, n_pairs, n_rows),
         space=workspace(n, fill_capacity(n, n_rows)),
         method=np.zeros(1, np.int64),
         cancelled=np.zeros(1, bool),
@@ -88,10 +88,9 @@ def _buffer(n: int, n_pairs: int, n_rows: int) -> Buffer:
     return Buffer(make_table(*indices, *reals, 1.0, True), *indices, *reals)
 
 
-@inline
+@inline_in_place
 def optimise(room: Component, n: int, rounding: float, rounds: Ints) -> float:
     """Fill `room.values[0]` and `room.policy`, and return max|v|; or inf, if a loop is free or cannot be left."""
-    room, rounds = borrow((room, rounds))
     model, policy, v = room.model.table, room.policy[:n], room.values[0, :n]
     every_pair, ends, free, no_pair = room.flags[0], room.flags[1], room.flags[2], room.flags[3]
     list_predecessors(model, n, every_pair, room.entries)
@@ -112,21 +111,20 @@ def optimise(room: Component, n: int, rounding: float, rounds: Ints) -> float:
     v[:] = 0
     room.method[0] = _CHEAP_ELIMINATION
     for _ in range(COMPONENT_ROUNDS):
-        size = _evaluate(room, policy, v, rounding / 8, 0.0)
+        size = _evaluate(room, policy, v, rounding / 8, 0.0, True)
         rounds[0] += 1
         if not (size < np.inf and _improve(model, room.entries.queue[:n], v, policy, rounding * size / 2)):
             return size
     return np.inf
 
 
-@inline
+@inline_in_place
 def bound_errors(room: Component, n: int, rounding: float, bonus: float) -> bool:
     """With the advantages and the `bonus` as rewards, fill `room.values[1]`. Returns whether the proof holds."""
-    room = borrow(room)
     model, policy, u = room.model.table, room.policy[:n], room.values[1, :n]
     u[:] = 0
-    for _ in range(COMPONENT_ROUNDS):
-        if not rounding * _evaluate(room, policy, u, 0.0, bonus / 8) <= bonus / 8:
+    for done in range(COMPONENT_ROUNDS):
+        if not rounding * _evaluate(room, policy, u, 0.0, bonus / 8, done > 0) <= bonus / 8:
             return False
         excess = 0.0
         for s in range(np.uint64(n)):
@@ -138,14 +136,20 @@ def bound_errors(room: Component, n: int, rounding: float, bonus: float) -> bool
     return False
 
 
-@kernel
-def _evaluate(room: Component, policy: Ints, v: Floats, relative: float, absolute: float) -> float:
-    """Turn the guess `v` into the policy's values, to a relative or an absolute residual. Returns max|v|, or inf."""
-    room, policy, v = borrow((room, policy, v))
+@in_place
+def _evaluate(
+    room: Component, policy: Ints, v: Floats, relative: float, absolute: float, is_new: bool
+) -> float:
+    """Turn the guess `v` into the policy's values, to a relative or an absolute residual. Returns max|v|, or inf.
+
+    Unless the policy `is_new`, the last call left its transitions in `room.chain`, and their order if it eliminated.
+    """
     n, chain = len(v), room.chain
     if room.cancelled[0]:
         return np.inf
-    n_rows = copy_rows(room.model.table, policy, chain.offsets, chain.to, chain.weight)
+    if is_new:
+        copy_rows(room.model.table, policy, chain.offsets, chain.to, chain.weight)
+    n_rows = chain.offsets[n]
     for s in range(n):
         chain.reward[s] = room.model.reward[policy[s]]
     method, order, result = room.method, room.entries.queue[:n], room.values[2, :n]
@@ -155,12 +159,13 @@ def _evaluate(room: Component, policy: Ints, v: Floats, relative: float, absolut
                 break
         else:
             budget = fill_budget(n, n_rows) if method[0] == _ELIMINATION else CHEAP_FILL * n_rows + 10**5
-            width = float(order_components(chain.table, n, room.space.scratch))
+            width = float(order_components(chain.table, n, room.space.scratch)) if is_new else 0.0
             if width**3 <= 8 * budget and eliminate(chain.table, result, room.space, budget):
                 for s in range(n):
                     v[s] = result[s]
                 break
         method[0] += 1
+        is_new = True
     else:
         return np.inf
     size = 0.0
@@ -169,12 +174,11 @@ def _evaluate(room: Component, policy: Ints, v: Floats, relative: float, absolut
     return size
 
 
-@kernel
+@in_place
 def _gauss_seidel(
     chain: Table, order: Array, v: Floats, relative: float, absolute: float, cancelled: Bools
 ) -> bool:
     """Sweep in `order` until the change is small enough, unless that looks too slow."""
-    chain, order, v = borrow((chain, order, v))
     earlier = np.inf
     for sweep in range(EVALUATION_SWEEPS):
         change = size = 0.0
@@ -191,10 +195,9 @@ def _gauss_seidel(
     return False
 
 
-@kernel
+@in_place
 def _improve(model: Table, order: Array, v: Floats, policy: Ints, margin: float) -> bool:
     """Gauss-Seidel value iteration in `order`. Returns whether some action gained more than `margin`."""
-    model, order, v, policy = borrow((model, order, v, policy))
     changed = False
     for _ in range(COMPONENT_SWEEPS):
         switched = False
