@@ -3,6 +3,7 @@
     python benchmarks/planning.py               the six standard workloads
     python benchmarks/planning.py variants      other sizes, discounts and numberings
     python benchmarks/planning.py grids         grids that are small or have no slip
+    python benchmarks/planning.py evaluation    `evaluate` against SciPy; names after it select models
     python benchmarks/planning.py cores         a Garnet of a million states, on two cores against one (Linux)
     python benchmarks/planning.py scale         building and solving a Garnet of a million states
 
@@ -15,10 +16,13 @@ import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
+import scipy.sparse as sp
 from planning_peers import TOLERANCE, quantecon_mpi, storm
 from planning_workloads import dense, garnet, grid, queue, shuffled, taxi
+from scipy.sparse.linalg import bicgstab, spsolve
 from timing import best_time, report
 
 import tabgym as tg
@@ -82,6 +86,76 @@ def compare(name, build, peer_names):
     report(name, ours, peer, theirs)
 
 
+def cost_grid(side, gamma):
+    rows = ["S" + "." * (side - 1), *["." * side] * (side - 2), "." * (side - 1) + "G"]
+    return problems.gridworld(rows, slip=0.1, step_reward=-1, gamma=gamma)
+
+
+def three_queues(size=50):
+    """Jobs arrive at two queues, and those of the first go on to a third. An action serves one queue."""
+
+    def outcomes(state, action):
+        x, y, z = state
+        moved, cost = (action == 0) & (x > 0), -(x + y + z) / size
+        served = x - moved, y - ((action == 1) & (y > 0)), np.clip(z + moved - 2 * (action == 2), 0, size - 1)
+        arrivals = (np.minimum(x + 1, size - 1), y, z), (x, np.minimum(y + 1, size - 1), z)
+        return [(0.3, arrivals[0], cost), (0.2, arrivals[1], cost), (0.5, served, cost)]
+
+    return tg.MDP.from_vectorized(outcomes, states=(size,) * 3, actions=3, gamma=0.99)
+
+
+def by_sweeps(P, r, gamma):
+    v = np.zeros(len(r))
+    while True:
+        before, v = v, r + P @ v
+        if np.abs(v - before).max() <= TOLERANCE * (1 - gamma):
+            return v
+
+
+def by_bicgstab(P, r, gamma):
+    """SciPy stops on the 2-norm, so it is spared the factor by which that may exceed the largest entry."""
+    residual = TOLERANCE * (1 - gamma) * len(r) ** 0.5
+    return bicgstab(sp.eye_array(len(r), format="csr") - P, r, rtol=0, atol=residual, maxiter=2000)[0]
+
+
+def by_spsolve(P, r, gamma):
+    return spsolve(sp.eye_array(len(r), format="csr") - P, r)
+
+
+# spsolve takes many seconds on the queues, and at gamma = 1 a residual says nothing about the error.
+EVALUATED = {
+    "grid100": (lambda: cost_grid(100, 0.99), [by_sweeps, by_bicgstab, by_spsolve]),
+    "grid350": (lambda: cost_grid(350, 0.99), [by_sweeps, by_bicgstab, by_spsolve]),
+    "queues": (three_queues, [by_sweeps, by_bicgstab]),
+    "undiscounted": (lambda: cost_grid(100, 1), [by_spsolve]),
+}
+
+
+def evaluation(name):
+    """SciPy is handed the policy's matrix, and an answer of its that is off by over 1e-4 does not count."""
+    build, peers = EVALUATED[name]
+    mdp = build()
+    offsets, to, probability, _, ended = mdp.outcomes
+    moves = sp.csr_array((mdp.gamma * probability * ~ended, to, offsets), (mdp.available.size, mdp.n_states))
+    learned = tg.agents.QLearning(tg.envs.EpisodicEnv(mdp), seed=0).learn(200_000).policy
+    for kind, policy in {"learned": learned, "uniform": None, "optimal": planners.solve(mdp).policy}.items():
+        shares = (
+            np.full(mdp.available.shape, 1 / mdp.n_actions)
+            if policy is None
+            else np.eye(mdp.n_actions)[policy]
+        )
+        pairs = np.flatnonzero(shares)
+        mixing = sp.csr_array((shares.take(pairs), (pairs // mdp.n_actions, pairs)), moves.shape[::-1])
+        chain = mixing @ moves, mixing @ mdp.expected_reward.ravel(), mdp.gamma
+        ours, solution = best_time(partial(planners.evaluate, mdp, policy, TOLERANCE))
+        timed = {peer.__name__[3:]: best_time(partial(peer, *chain), repeats=1) for peer in peers}
+        right = {
+            peer: seconds for peer, (seconds, v) in timed.items() if np.abs(v - solution.v).max() <= 1e-4
+        }
+        peer = min(right, key=right.get)
+        report(f"{name}, {kind}: {solution.method}", ours, peer, right[peer])
+
+
 def build_and_solve(n_states):
     """Seconds, and the peak memory of the process in GB."""
     planners.solve(problems.garnet(5000, n_actions=4, branching=5, gamma=0.99))
@@ -119,6 +193,9 @@ if __name__ == "__main__":
     job = sys.argv[1] if sys.argv[1:] else "standard"
     if job in ("scale", "cores"):
         scale() if job == "scale" else cores()
+    elif job == "evaluation":
+        for name in sys.argv[2:] or EVALUATED:
+            evaluation(name)
     else:
         for name, (build, peer_names) in {"standard": STANDARD, "variants": VARIANTS, "grids": GRIDS}[
             job

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tabgym.bounds.confidence import Rows, optimistic_mean
-from tabgym.bounds.newton_step import WORK_ROWS, newton_step
+from tabgym.planners.linalg.krylov import Krylov, bicgstab, krylov_room, precondition
 from tabgym.support.arrays import Bools, Floats, Ints
 from tabgym.support.jit import borrow, inline, kernel
 from tabgym.support.pacing import ENTRIES_PER_CALL
@@ -84,7 +84,7 @@ class Sweeper:
         size = int(self.sizes.max())
         jacobian = np.zeros(n_states + 1, np.uint32), np.empty(size, np.uint32), np.empty(size)
         self._space = Workspace(q, vectors, np.empty(n_actions), *jacobian)
-        self._work = np.zeros((WORK_ROWS, n_states + 1))
+        self._work = krylov_room(n_states, size)
         self._per_call = 1 + ENTRIES_PER_CALL // (SWEEP_COST * size * len(q))
 
     def run(self, side: Side, wanted: Bools, first: int, last: Any, residual: Any, bonus: Any = 0.0) -> None:
@@ -105,7 +105,7 @@ def _iterate(
     side: Side,
     weights: Floats,
     stacked: Workspace,
-    work: Floats,
+    work: Krylov,
     unfinished: Bools,
     first: int,
     stop: int,
@@ -138,9 +138,9 @@ def _iterate(
                 unfinished[i] = False
                 break
             if newton:
-                jacobian = (space.row_starts, space.columns, space.slopes)
+                precondition(work, space.row_starts, space.columns, space.slopes, 1.0)
                 accuracy = max(tolerance[i] / 4, largest / 50)
-                newton_step(*jacobian, vectors[CHANGE], vectors[STEP], work, 10 + sweep, accuracy)
+                bicgstab(work, vectors[CHANGE], vectors[STEP], 0, 10 + sweep, accuracy)
                 # Full steps can go round in a cycle, which steps of changing length break.
                 damping = 1.0 if sweep < FULL_STEPS else 1 / (1 + sweep % 3)
                 for state in range(n_states):

@@ -15,7 +15,7 @@ from tabgym.planners.core.solution import Solution, make_solution
 from tabgym.planners.core.table import Table, table_of
 from tabgym.planners.core.tolerance import checked_tolerance
 from tabgym.planners.finite_horizon import FiniteHorizonSolution, evaluate_within
-from tabgym.planners.linalg.chains import solve_chain
+from tabgym.planners.linalg.chains import ChainSolver
 from tabgym.planners.undiscounted.total_reward import total_reward
 from tabgym.support import checks
 from tabgym.support.arrays import Floats
@@ -89,7 +89,8 @@ def evaluate(
     if mdp.gamma == 1:
         v, bound, name = total_reward(mdp, chain, probabilities, tolerance)
         return make_solution(mdp, v, _action_values(table, v), policy, bound, 1, name)
-    search, bound = certified(mdp, chain, solve_chain, tolerance, solve_chain, probabilities)
+    method = ChainSolver().evaluate
+    search, bound = certified(mdp, chain, method, tolerance, method, probabilities)
     return make_solution(mdp, search.v, backed_up(table, search.v), policy, bound, 1, search.methods[0])
 
 

@@ -8,15 +8,18 @@ from tabgym.mdp.model import MDP
 from tabgym.mdp.policies import as_probabilities
 from tabgym.planners.core.table import Table, chain_of, first_pairs, make_table, row_counts
 from tabgym.support import checks
-from tabgym.support.arrays import Array, Floats, offsets_from_sizes
+from tabgym.support.arrays import Array, Floats, Ints, offsets_from_sizes
 
 
 def checked_policy(mdp: MDP, policy: Any) -> tuple[Array, Floats]:
     """The policy as (S,) actions, or as (S, A) probabilities if it is given so or stochastic; and the latter."""
     if isinstance(policy, np.ndarray) and policy.dtype == np.int64 and policy.shape == (mdp.n_states,):
-        taken = (policy[:, None] == np.arange(mdp.n_actions)) & mdp.available
-        if np.count_nonzero(taken) == mdp.n_states:  # learners are scored this way thousands of times
-            return policy.copy(), taken.astype(float)
+        # Learners are scored this way thousands of times.
+        actions = policy * mdp.has_actions
+        if not mdp.aliases and actions.view(np.uint64).max() < mdp.n_actions:
+            taken = _one_hot(mdp, actions)
+            if np.count_nonzero(taken.view(np.int64)) == np.count_nonzero(mdp.has_actions):
+                return actions, taken
     probabilities = as_probabilities(policy, mdp)
     is_table = policy is None or (
         isinstance(policy, np.ndarray | list) and np.shape(policy) == probabilities.shape
@@ -24,19 +27,37 @@ def checked_policy(mdp: MDP, policy: Any) -> tuple[Array, Floats]:
     if is_table or (np.count_nonzero(probabilities, axis=1)[~mdp.terminal] > 1).any():
         return probabilities, probabilities
     actions = probabilities.argmax(1)
-    return actions, 1.0 * ((actions[:, None] == np.arange(mdp.n_actions)) & mdp.available)
+    return actions, _one_hot(mdp, actions)
+
+
+def _one_hot(mdp: MDP, actions: Ints) -> Floats:
+    """(S, A): 1 for each state's action, if it is available."""
+    pairs, taken = np.arange(0, mdp.available.size, mdp.n_actions) + actions, np.zeros(mdp.available.size)
+    taken[pairs] = mdp.available.take(pairs)
+    return taken.reshape(mdp.available.shape)
 
 
 def policy_chain(table: Table, policy: Array) -> Table:
     """The chain that (S,) actions or (S, A) probabilities make of a model's table."""
+    n, is_dense = len(policy), table.dense and not table.substochastic
     if policy.ndim == 1:
-        return chain_of(table, first_pairs(table) + policy)
-    n, pairs = len(policy), np.flatnonzero(policy)
-    rows, shares = chain_of(table, pairs), policy.ravel()[pairs]
+        chain = chain_of(table, first_pairs(table) + policy)
+        return chain._replace(dense=True) if is_dense and len(chain.to) == n * n else chain
+    states, pairs = np.arange(n + 1), np.flatnonzero(policy)
+    shares, firsts = policy.ravel()[pairs], offsets_from_sizes(np.count_nonzero(policy, axis=1))
+    reward = np.bincount(pairs // policy.shape[1], shares * table.reward[pairs], n).astype(float, copy=False)
+    if is_dense:  # the actions' rows are added up, so that the chain is dense too
+        import scipy.sparse as sp
+
+        matrix = table.weight.reshape(-1, n)
+        mixing = sp.csr_array((shares, table.offsets.view(np.int64)[pairs] // n, firsts), (n, len(matrix)))
+        chain = make_table(
+            states, n * states, table.to[: n * n], (mixing @ matrix).ravel(), reward, table.gamma, False
+        )
+        return chain._replace(dense=True)
+    rows = chain_of(table, pairs)
     weight = rows.weight * np.repeat(shares, row_counts(rows))
-    reward = np.bincount(pairs // policy.shape[1], shares * rows.reward, n).astype(float, copy=False)
-    offsets = rows.offsets[offsets_from_sizes(np.count_nonzero(policy, axis=1))]
-    return make_table(np.arange(n + 1), offsets, rows.to, weight, reward, table.gamma, table.substochastic)
+    return make_table(states, rows.offsets[firsts], rows.to, weight, reward, table.gamma, table.substochastic)
 
 
 def checked_values(mdp: MDP, name: str, values: Any) -> Floats:

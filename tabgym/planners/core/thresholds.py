@@ -52,7 +52,7 @@ WAVE_SWEEPS = 96, 2000
 WAVE_ROLLOUT = 4
 """Passes over the greedy actions after each full one, and layers admitted before it. They cost a quarter as much."""
 
-# Policy evaluation (linalg/chains.py, linalg/elimination.py)
+# Policy evaluation (linalg/)
 
 RELAXATION_STATES = 64
 """A stochastic chain tries sweeps above this size, since MacQueen's shift makes them converge as it mixes."""
@@ -62,6 +62,27 @@ RELAXATION_ENTRIES = 20_000
 
 FILL_PER_ENTRY, LEAST_FILL, MOST_FILL = 100, 10**6, 4 * 10**8
 """Elimination's budget of operations: about 100 sweeps, at least a millisecond and at most about a second."""
+
+FEW_CHAIN_STATES = 2000
+"""Up to this size elimination may spend its whole budget, because the other methods take seconds to compile."""
+
+FILL_ADVANCE = 0.1
+"""A larger chain earns its budget state by state, and may run ahead by this share of it."""
+
+STEPS_PER_DIGIT = 0.5
+"""BiCGSTAB gains a digit in about this many steps times the square root of 1 / (1 - gamma), as measured on grids."""
+
+STEPS_PER_LEVEL, LEAST_STEPS = 2, 10
+"""At any gamma it takes about this many steps per level of a breadth-first search, and this many more."""
+
+MOST_STEPS, RETRY_STEPS = 20_000, 3000
+"""BiCGSTAB stops at the first number. Once it has failed, it is only tried where factoring costs the second."""
+
+LEAF_STATES = 16
+"""Nested dissection leaves parts of this size whole: cutting them costs more than the fill that it saves."""
+
+HUB_DEGREE = 10
+"""A state with this many times the mean number of neighbours, such as the start of a cliff walk, is a hub."""
 
 # The wavefront at gamma = 1 (auto/step_costs.py)
 

@@ -1,12 +1,24 @@
 """The values of a chain: the solution of v = r + gamma P v, by the cheapest method that its shape allows."""
 
+import math
+
 import numpy as np
 
-from tabgym.planners.core.bellman import leads_forward, sweep_backwards
+from tabgym.planners.core.bellman import leads_forward, step, sweep_backwards
 from tabgym.planners.core.search import Search
 from tabgym.planners.core.table import Table, relative_rounding
-from tabgym.planners.core.thresholds import RELAXATION_ENTRIES, RELAXATION_STATES
+from tabgym.planners.core.thresholds import (
+    FEW_CHAIN_STATES,
+    LEAST_STEPS,
+    RELAXATION_ENTRIES,
+    RELAXATION_STATES,
+    RETRY_STEPS,
+    STEPS_PER_DIGIT,
+    STEPS_PER_LEVEL,
+)
 from tabgym.planners.linalg.elimination import Elimination
+from tabgym.planners.linalg.krylov import iterate, step_cost
+from tabgym.planners.linalg.multifrontal import Multifrontal, expected_cost
 from tabgym.planners.linalg.relaxation import relax
 from tabgym.support.arrays import Floats
 
@@ -21,11 +33,16 @@ class ChainSolver:
         self.relaxing, self.krylov = relaxing, True
         self.method, self.work = "", 0.0
         self._elimination, self._width = Elimination(), 0
+        self._factors: Multifrontal | None = None
 
     def solve(self, chain: Table, v: Floats, target: float) -> None:
         """Improve the guess `v` in place, to a residual of `target` or to rounding noise."""
         n, size = chain.n_states, len(chain.to) + chain.n_states
         self.work += 10 * size + 10_000
+        if self._factors and self._factors.fits(chain):
+            self._factors.solve(chain, v)
+            return
+        self._factors = None
         if size > RELAXATION_ENTRIES and leads_forward(chain, n):
             self.method = "backward induction"
             sweep_backwards(chain, v, -np.inf)
@@ -40,28 +57,55 @@ class ChainSolver:
             self.relaxing = relax(chain, v, max(target, noise))
             if self.relaxing:
                 return
-        self.method = "elimination"
         # Under another policy a random graph is still a random graph.
-        if not (self.krylov and self._width > max(n / 10, 1000)):
-            self._width = self._elimination.solve(chain, v)
+        is_random = self.krylov and self._width > max(n / 10, 1000)
+        if is_random and self._iterate(chain, v, target, expected_cost(chain, self._width)):
+            return
+        self.method = "elimination"
+        guess = v.copy()
+        # An operation takes over a nanosecond, so this is about what another method needs if the chain is narrow.
+        allowance = int(expected_cost(chain, 0) / 3 / n) if n > FEW_CHAIN_STATES else 0
+        self._width = self._elimination.solve(chain, v, allowance)
         if self._width:
+            v[:] = guess
             self._solve_wide(chain, v, target)
 
+    def evaluate(self, search: Search) -> None:
+        """Evaluation as a method for `certified`."""
+        self.solve(search.table, search.v, search.fine_target / 2)
+        search.count(self.method)
+        search.sweep()
+
     def _solve_wide(self, chain: Table, v: Floats, target: float) -> None:
-        import scipy.sparse as sp
+        cost = expected_cost(chain, self._width)
+        steps = _expected_steps(chain, v, target, self._width) if self.krylov else RETRY_STEPS
+        # Long rows are mostly those of a stochastic policy, whose actions share their next states.
+        distinct = min(len(chain.to), 4 * chain.n_states)
+        if steps * step_cost(chain.n_states, distinct) < cost and self._iterate(chain, v, target, cost):
+            return
+        factors = Multifrontal(chain, self._elimination.components)
+        # The width only follows moves forwards, so it can be far less than that of the separators.
+        if factors.cost > 8 * cost and self._iterate(chain, v, target, factors.cost):
+            return
+        factors.solve(chain, v)
+        self.method, self._factors = "sparse LU", factors
+        self.work += max(cost, factors.cost)
 
-        from tabgym.planners.linalg.linear import System, matrix_of
+    def _iterate(self, chain: Table, v: Floats, target: float, cost: float) -> bool:
+        """Let BiCGSTAB take as long as factoring would. Returns whether that was enough."""
+        self.krylov, work = iterate(chain, v, target, cost)
+        self.method = "BiCGSTAB"
+        self.work += work
+        return self.krylov
 
-        matrix = sp.eye_array(chain.n_states, format="csr") - chain.gamma * matrix_of(chain)
-        system = System(matrix, self._width, self.krylov)
-        v[:] = system.solve(chain.reward, v, target)
-        self.krylov, self.method = system.iterating, "BiCGSTAB" if system.iterating else "sparse LU"
-        self.work += system.work
 
-
-def solve_chain(search: Search) -> None:
-    """Evaluation as a method for `certified`."""
-    solver = ChainSolver()
-    solver.solve(search.table, search.v, search.fine_target / 2)
-    search.count(solver.method)
-    search.sweep()
+def _expected_steps(chain: Table, v: Floats, target: float, width: int) -> float:
+    """About how many steps BiCGSTAB takes, as either the chain's diameter or its discount limits them."""
+    steps = LEAST_STEPS + STEPS_PER_LEVEL * chain.n_states / width
+    if (
+        chain.gamma == 1 or target == 0
+    ):  # without a target, factors are preferred: they resolve tiny values too
+        return steps
+    low, high = step(chain, v, np.empty_like(v))
+    digits = math.log10(max(-low, high, target) / target)
+    return min(steps, STEPS_PER_DIGIT * digits / math.sqrt(1 - chain.gamma))

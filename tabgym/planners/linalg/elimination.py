@@ -16,9 +16,9 @@ import numpy as np
 from tabgym.planners.core.bellman import ONE
 from tabgym.planners.core.graphs import order_components, order_room
 from tabgym.planners.core.table import Table
-from tabgym.planners.core.thresholds import FILL_PER_ENTRY, LEAST_FILL, MOST_FILL
+from tabgym.planners.core.thresholds import FILL_ADVANCE, FILL_PER_ENTRY, LEAST_FILL, MOST_FILL
 from tabgym.support.arrays import Array, Floats
-from tabgym.support.jit import borrow, inline, kernel
+from tabgym.support.jit import in_place, inline, inline_in_place, kernel
 
 
 class Workspace(NamedTuple):
@@ -30,6 +30,7 @@ class Workspace(NamedTuple):
         columns, entries: The upper factor.
         exits: Each state's probability of ending, if it is known more exactly than 1 minus its weights.
         lower_columns, lower_entries: The lower factor, if there is room for it.
+        allowance: The operations that each state adds to the budget when its turn comes.
     """
 
     scratch: Array
@@ -39,6 +40,7 @@ class Workspace(NamedTuple):
     exits: Floats
     lower_columns: Array
     lower_entries: Floats
+    allowance: int = 0
 
 
 def workspace(n: int, capacity: int, lower_capacity: int = 0) -> Workspace:
@@ -65,10 +67,11 @@ class Elimination:
     def __init__(self) -> None:
         self._ordered: Table | None = None
 
-    def solve(self, chain: Table, v: Floats) -> int:
+    def solve(self, chain: Table, v: Floats, allowance: int = 0) -> int:
         """Write the chain's values into `v` and return 0.
 
         If that exceeds `fill_budget`, return the band's width instead; `v` may then be partly overwritten.
+        An `allowance` of operations per state replaces that budget, and a chain that falls behind it fails early.
         """
         n, last = chain.n_states, self._ordered
         if not (last and np.array_equal(last.offsets, chain.offsets) and np.array_equal(last.to, chain.to)):
@@ -76,9 +79,16 @@ class Elimination:
             self._space = workspace(n, fill_capacity(n, len(chain.to)))
             self._width = order_components(chain, n, self._space.scratch)
         budget = fill_budget(n, len(chain.to))
-        if self._width**3 <= 8 * budget and eliminate(chain, v, self._space, budget):
+        advance = FILL_ADVANCE * allowance * n if allowance else budget
+        space = self._space._replace(allowance=allowance) if allowance else self._space
+        if self._width**3 <= 8 * budget and eliminate(chain, v, space, int(advance)):
             return 0
         return max(self._width, 1)
+
+    @property
+    def components(self) -> Array:
+        """What `order_components` wrote for the last chain."""
+        return self._space.scratch
 
 
 def band_width(chain: Table) -> int:
@@ -86,14 +96,20 @@ def band_width(chain: Table) -> int:
     return order_components(chain, chain.n_states, order_room(chain.n_states))
 
 
-@kernel
+@inline_in_place
+def ending(chain: Table, s: int, mass: float) -> float:
+    """The probability of ending, by discount too, in a state whose weights sum to `mass`. Rounding is no way out."""
+    ends = chain.gamma < 1 or mass <= 1 - 5e-16 * (chain.offsets[s + ONE] - chain.offsets[s])
+    return 1 - chain.gamma * mass if ends else 0.0
+
+
+@in_place
 def eliminate(chain: Table, v: Floats, space: Workspace, budget: int) -> bool:
     """Solve v = r + gamma P v on the first `len(v)` states, after `order_components` has filled `space.scratch`.
 
     Row i becomes v(i) = known(i) + sum of entries * v(later places), and is then substituted backwards. A class
     that is never left gets values that are not finite. Returns whether the budget and the room sufficed.
     """
-    chain, v, space = borrow((chain, v, space))
     scratch, columns, entries = space.scratch, space.columns, space.entries
     order, place, ends, starts, lower_starts = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
     work, leaving, pivots = space.reals[0], space.reals[1], space.reals[2]
@@ -118,11 +134,8 @@ def eliminate(chain: Table, v: Floats, space: Workspace, budget: int) -> bool:
                     size += ONE
                 work[j] += weight
                 first = min(first, np.uint64(j))  # type: ignore[assignment]
-        if len(space.exits):
-            out += space.exits[s]
-        elif chain.gamma < 1 or mass <= 1 - 5e-16 * (chain.offsets[s + ONE] - chain.offsets[s]):
-            out += 1 - chain.gamma * mass
-        budget -= int(np.int64(i - first))
+        out += space.exits[s] if len(space.exits) else ending(chain, s, mass)
+        budget += space.allowance - int(np.int64(i - first))
         if keeps_lower and lower_size + i - first > len(space.lower_columns):
             return False
         for k in range(first, i):

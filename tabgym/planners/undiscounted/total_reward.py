@@ -9,10 +9,10 @@ from tabgym.planners.core.approach import can_reach
 from tabgym.planners.core.certify import certified
 from tabgym.planners.core.endings import classify_pairs, name_states
 from tabgym.planners.core.graphs import closed_classes
-from tabgym.planners.core.search import Search
+from tabgym.planners.core.search import Method, Search
 from tabgym.planners.core.table import Table, chain_of, first_pairs, relative_rounding, without_moves
 from tabgym.planners.core.tolerance import Tolerance
-from tabgym.planners.linalg.chains import solve_chain
+from tabgym.planners.linalg.chains import ChainSolver
 from tabgym.support.arrays import Bools, Floats, Ints, offsets_from_sizes, read_only, segment_sums
 
 
@@ -43,8 +43,9 @@ def total_reward(
     chain = without_moves(chain.with_rewards(np.where(decided, 0.0, chain.reward)), decided)
     chain = chain_of(chain, first_pairs(chain))
     probabilities = np.where(decided[:, None], 0.0, probabilities)
-    horizon = _longest_episode(chain)
-    search, bound = certified(mdp, chain, solve_chain, tolerance, solve_chain, probabilities, horizon)
+    method = ChainSolver().evaluate  # one solver, so that the chain is factored once
+    horizon = _longest_episode(chain, method)
+    search, bound = certified(mdp, chain, method, tolerance, method, probabilities, horizon)
     return np.where(hopeless, -np.inf, search.v), bound, search.methods[0]
 
 
@@ -74,10 +75,10 @@ def _require_costs(mdp: MDP, chain: Table, ends: Bools, label: Ints, paid: Bools
         )
 
 
-def _longest_episode(chain: Table) -> float:
+def _longest_episode(chain: Table, method: Method) -> float:
     """An upper bound on the expected number of steps from any state."""
     steps = Search(chain.with_rewards(np.ones(chain.n_states)), 1e-3)
-    solve_chain(steps)
+    method(steps)
     slack = steps.residual + 12 * steps.rounding * steps.size
     if not slack < 0.25:
         raise ConvergenceError(
