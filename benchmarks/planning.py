@@ -104,22 +104,28 @@ def three_queues(size=50):
     return tg.MDP.from_vectorized(outcomes, states=(size,) * 3, actions=3, gamma=0.99)
 
 
-def by_sweeps(P, r, gamma):
+def by_sweeps(P, r, residual):
     v = np.zeros(len(r))
     while True:
         before, v = v, r + P @ v
-        if np.abs(v - before).max() <= TOLERANCE * (1 - gamma):
+        if np.abs(v - before).max() <= residual:
             return v
 
 
-def by_bicgstab(P, r, gamma):
-    """SciPy stops on the 2-norm, so it is spared the factor by which that may exceed the largest entry."""
-    residual = TOLERANCE * (1 - gamma) * len(r) ** 0.5
-    return bicgstab(sp.eye_array(len(r), format="csr") - P, r, rtol=0, atol=residual, maxiter=2000)[0]
+def by_bicgstab(P, r, residual):
+    return bicgstab(sp.eye_array(len(r), format="csr") - P, r, rtol=0, atol=residual, maxiter=1000)[0]
 
 
-def by_spsolve(P, r, gamma):
+def by_spsolve(P, r, _):
     return spsolve(sp.eye_array(len(r), format="csr") - P, r)
+
+
+def peer_time(peer, P, r, truth):
+    """The time at the loosest power of ten that makes the answer accurate, which only hindsight can choose."""
+    for residual in 10.0 ** np.arange(-5, -10, -1):
+        if np.abs(peer(P, r, residual) - truth).max() <= max(TOLERANCE, 1e-9 * np.abs(truth).max()):
+            return best_time(partial(peer, P, r, residual), repeats=2)[0]
+    return np.inf
 
 
 # spsolve takes many seconds on the queues, and at gamma = 1 a residual says nothing about the error.
@@ -132,7 +138,7 @@ EVALUATED = {
 
 
 def evaluation(name):
-    """SciPy is handed the policy's matrix, and an answer of its that is off by over 1e-4 does not count."""
+    """SciPy is handed the policy's matrix, and proves no bound."""
     build, peers = EVALUATED[name]
     mdp = build()
     offsets, to, probability, _, ended = mdp.outcomes
@@ -146,14 +152,12 @@ def evaluation(name):
         )
         pairs = np.flatnonzero(shares)
         mixing = sp.csr_array((shares.take(pairs), (pairs // mdp.n_actions, pairs)), moves.shape[::-1])
-        chain = mixing @ moves, mixing @ mdp.expected_reward.ravel(), mdp.gamma
+        chain = mixing @ moves, mixing @ mdp.expected_reward.ravel()
         ours, solution = best_time(partial(planners.evaluate, mdp, policy, TOLERANCE))
-        timed = {peer.__name__[3:]: best_time(partial(peer, *chain), repeats=1) for peer in peers}
-        right = {
-            peer: seconds for peer, (seconds, v) in timed.items() if np.abs(v - solution.v).max() <= 1e-4
-        }
-        peer = min(right, key=right.get)
-        report(f"{name}, {kind}: {solution.method}", ours, peer, right[peer])
+        truth = planners.evaluate(mdp, policy, TOLERANCE / 100).v
+        timed = {peer.__name__.removeprefix("by_"): peer_time(peer, *chain, truth) for peer in peers}
+        peer = min(timed, key=timed.get)
+        report(f"{name}, {kind}: {solution.method}", ours, peer, timed[peer])
 
 
 def build_and_solve(n_states):

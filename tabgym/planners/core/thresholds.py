@@ -67,7 +67,10 @@ FEW_CHAIN_STATES = 2000
 """Up to this size elimination may spend its whole budget, because the other methods take seconds to compile."""
 
 FILL_ADVANCE = 0.1
-"""A larger chain earns its budget state by state, and may run ahead by this share of it."""
+"""In a larger chain the largest component gets this share of its budget at once, and the rest state by state."""
+
+KRYLOV_RATE = 0.8
+"""`SLOW_RATE` for a larger chain without MacQueen's shift: BiCGSTAB gains a digit in the time of ten sweeps."""
 
 STEPS_PER_DIGIT = 0.5
 """BiCGSTAB gains a digit in about this many steps times the square root of 1 / (1 - gamma), as measured on grids."""

@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from tabgym.planners.core.bellman import leads_forward, step, sweep_backwards
+from tabgym.planners.core.bellman import backed_up, leads_forward, step, sweep_backwards
 from tabgym.planners.core.search import Search
-from tabgym.planners.core.table import Table, relative_rounding
+from tabgym.planners.core.table import Table, chain_of, relative_rounding
 from tabgym.planners.core.thresholds import (
     FEW_CHAIN_STATES,
+    KRYLOV_RATE,
     LEAST_STEPS,
+    SLOW_RATE,
     RELAXATION_ENTRIES,
     RELAXATION_STATES,
     RETRY_STEPS,
@@ -38,6 +40,7 @@ class ChainSolver:
     def solve(self, chain: Table, v: Floats, target: float) -> None:
         """Improve the guess `v` in place, to a residual of `target` or to rounding noise."""
         n, size = chain.n_states, len(chain.to) + chain.n_states
+        is_large = n > FEW_CHAIN_STATES
         self.work += 10 * size + 10_000
         if self._factors and self._factors.fits(chain):
             self._factors.solve(chain, v)
@@ -54,7 +57,8 @@ class ChainSolver:
         ):
             self.method = "successive approximation"
             noise = 64 * relative_rounding(chain) * float(np.abs(chain.reward).max())
-            self.relaxing = relax(chain, v, max(target, noise))
+            rate = KRYLOV_RATE if is_large and chain.substochastic else SLOW_RATE
+            self.relaxing = relax(chain, v, max(target, noise), rate=rate)
             if self.relaxing:
                 return
         # Under another policy a random graph is still a random graph.
@@ -64,7 +68,7 @@ class ChainSolver:
         self.method = "elimination"
         guess = v.copy()
         # An operation takes over a nanosecond, so this is about what another method needs if the chain is narrow.
-        allowance = int(expected_cost(chain, 0) / 3 / n) if n > FEW_CHAIN_STATES else 0
+        allowance = int(expected_cost(chain, 0) / 3 / n) if is_large else 0
         self._width = self._elimination.solve(chain, v, allowance)
         if self._width:
             v[:] = guess
@@ -72,7 +76,10 @@ class ChainSolver:
 
     def evaluate(self, search: Search) -> None:
         """Evaluation as a method for `certified`."""
-        self.solve(search.table, search.v, search.fine_target / 2)
+        chain = search.table
+        if chain.substochastic and chain.gamma < 1 and chain.n_states > FEW_CHAIN_STATES:
+            search.v.fill(_typical_value(chain))
+        self.solve(chain, search.v, search.fine_target / 2)
         search.count(self.method)
         search.sweep()
 
@@ -97,6 +104,17 @@ class ChainSolver:
         self.method = "BiCGSTAB"
         self.work += work
         return self.krylov
+
+
+def _typical_value(chain: Table) -> float:
+    """The constant guess whose median residual is 0.
+
+    Where every step costs the same, it is right in all states that are far from an end. Without MacQueen's shift,
+    sweeps would approach it only at the rate gamma.
+    """
+    sample = chain_of(chain, np.arange(0, chain.n_states, 1 + chain.n_states // 250))
+    kept = backed_up(sample.with_rewards(np.zeros(sample.n_states)), np.ones(chain.n_states))
+    return float(np.sort(sample.reward / (1 - np.minimum(kept, chain.gamma)))[sample.n_states // 2])
 
 
 def _expected_steps(chain: Table, v: Floats, target: float, width: int) -> float:

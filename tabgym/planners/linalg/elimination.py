@@ -78,10 +78,13 @@ class Elimination:
             self._ordered = chain
             self._space = workspace(n, fill_capacity(n, len(chain.to)))
             self._width = order_components(chain, n, self._space.scratch)
-        budget = fill_budget(n, len(chain.to))
-        advance = FILL_ADVANCE * allowance * n if allowance else budget
-        space = self._space._replace(allowance=allowance) if allowance else self._space
-        if self._width**3 <= 8 * budget and eliminate(chain, v, space, int(advance)):
+        budget = advance = fill_budget(n, len(chain.to))
+        space = self._space
+        if allowance:
+            largest = np.bincount(space.scratch[2, :n]).max()
+            budget, advance = allowance * n, int(allowance * (n - (1 - FILL_ADVANCE) * largest))
+            space = space._replace(allowance=allowance)
+        if self._width**3 <= 8 * budget and eliminate(chain, v, space, advance):
             return 0
         return max(self._width, 1)
 

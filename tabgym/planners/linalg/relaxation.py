@@ -14,8 +14,8 @@ Step = Callable[[Floats, Floats], tuple[float, float]]
 """Backs its first argument up into its second, and returns the least and the largest change."""
 
 
-def relax(table: Table, v: Floats, target: float, backups: Step | None = None) -> bool:
-    """Sweep `v` in place, by `step` or by `backups`, while that pays. Returns whether it met `target`.
+def relax(table: Table, v: Floats, target: float, backups: Step | None = None, rate: float = SLOW_RATE) -> bool:
+    """Sweep `v` in place, by `step` or by `backups`, while it converges at `rate`. Returns whether it met `target`.
 
     In a stochastic table, an error that all states share is removed by one shift (MacQueen's), so only the
     span of the changes has to shrink. That takes the mixing time, whatever gamma is.
@@ -29,7 +29,7 @@ def relax(table: Table, v: Floats, target: float, backups: Step | None = None) -
         residual = max(-low, high) if table.substochastic else (high - low) / 2
         if residual <= target or not residual < allowed:
             break
-        allowed = min(allowed, 1.3 * residual) * SLOW_RATE
+        allowed = min(allowed, 1.3 * residual) * rate
     shifts = residual <= target and not table.substochastic
     np.add(now, table.gamma / (1 - table.gamma) * (low + high) / 2 if shifts else 0, out=v)
     return residual <= target
