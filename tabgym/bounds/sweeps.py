@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tabgym.bounds.confidence import Rows, optimistic_mean
-from tabgym.planners.linalg.krylov import Krylov, bicgstab, krylov_room, precondition
+from tabgym.planners.linalg.krylov import Krylov, bicgstab, krylov_room, prepare
 from tabgym.support.arrays import Bools, Floats, Ints
 from tabgym.support.jit import borrow, inline, kernel
 from tabgym.support.pacing import ENTRIES_PER_CALL
@@ -138,9 +138,9 @@ def _iterate(
                 unfinished[i] = False
                 break
             if newton:
-                precondition(work, space.row_starts, space.columns, space.slopes, 1.0)
+                prepare(work, space.row_starts, space.columns, space.slopes, 1.0, vectors[CHANGE])
                 accuracy = max(tolerance[i] / 4, largest / 50)
-                bicgstab(work, vectors[CHANGE], vectors[STEP], 0, 10 + sweep, accuracy)
+                bicgstab(work, vectors[STEP], 10 + sweep, accuracy)
                 # Full steps can go round in a cycle, which steps of changing length break.
                 damping = 1.0 if sweep < FULL_STEPS else 1 / (1 + sweep % 3)
                 for state in range(n_states):

@@ -11,10 +11,10 @@ from tabgym.planners.core.thresholds import (
     FEW_CHAIN_STATES,
     KRYLOV_RATE,
     LEAST_STEPS,
-    SLOW_RATE,
     RELAXATION_ENTRIES,
     RELAXATION_STATES,
     RETRY_STEPS,
+    SLOW_RATE,
     STEPS_PER_DIGIT,
     STEPS_PER_LEVEL,
 )

@@ -71,7 +71,8 @@ class Elimination:
         """Write the chain's values into `v` and return 0.
 
         If that exceeds `fill_budget`, return the band's width instead; `v` may then be partly overwritten.
-        An `allowance` of operations per state replaces that budget, and a chain that falls behind it fails early.
+        An `allowance` of operations per state replaces that budget if the band is wide enough to need more. A chain
+        that falls behind it fails early.
         """
         n, last = chain.n_states, self._ordered
         if not (last and np.array_equal(last.offsets, chain.offsets) and np.array_equal(last.to, chain.to)):
@@ -80,7 +81,7 @@ class Elimination:
             self._width = order_components(chain, n, self._space.scratch)
         budget = advance = fill_budget(n, len(chain.to))
         space = self._space
-        if allowance:
+        if 0 < allowance < self._width**2:
             largest = np.bincount(space.scratch[2, :n]).max()
             budget, advance = allowance * n, int(allowance * (n - (1 - FILL_ADVANCE) * largest))
             space = space._replace(allowance=allowance)

@@ -6,7 +6,7 @@ common under a half-learned policy.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from tabgym.support.pacing import ENTRIES_PER_CALL
 SEARCHED_ENTRIES = 16
 """Only rows this short are searched for cycles of two states. In longer ones such a cycle has little weight."""
 
-SCALE, DIAGONAL, RESIDUAL, SHADOW, DIRECTION, IMAGE, SECOND_IMAGE, ITERATE, SPARE = range(9)
+DIAGONAL, SHADOW, DIRECTION, RESIDUAL, IMAGE, SECOND_IMAGE, ITERATE, SPARE = range(8)
 
 
 class Krylov(NamedTuple):
@@ -30,7 +30,7 @@ class Krylov(NamedTuple):
         starts: Where each row starts in the lower factor, and in the upper one, which is stored from the end.
         slots: Where each column was last stored.
         rows, columns, entries: The entries of W, each divided by its row's pivot.
-        vectors: One row for each name from `SCALE` to `SPARE`.
+        vectors: One row for each name from `DIAGONAL` to `SPARE`.
     """
 
     starts: Array
@@ -44,7 +44,7 @@ class Krylov(NamedTuple):
 def krylov_room(n: int, n_entries: int) -> Krylov:
     """Room for systems of `n` unknowns and up to so many entries."""
     entries = np.empty(n_entries, np.uint32), np.empty(n_entries, np.uint32), np.empty(n_entries)
-    return Krylov(np.empty((2, n + 1), np.uint64), np.zeros(n, np.uint64), *entries, np.empty((SPARE + 1, n)))
+    return Krylov(np.empty((n + 1, 2), np.uint64), np.zeros(n, np.uint64), *entries, np.empty((SPARE + 1, n)))
 
 
 def step_cost(n: int, n_entries: int) -> float:
@@ -55,146 +55,130 @@ def step_cost(n: int, n_entries: int) -> float:
 def iterate(chain: Table, v: Floats, target: float, budget: float) -> tuple[bool, float]:
     """Improve the guess `v`. Returns whether the residual met `target` or fell to noise, and the work done.
 
-    The budget and the work are in the units of `step_cost`.
-    The residual that BiCGSTAB updates drifts from the true one, so each round starts again from the latter.
+    The budget and the work are in the units of `step_cost`. The residual that BiCGSTAB updates drifts from the
+    true one, so each round starts again from the latter.
     """
-    room = krylov_room(chain.n_states, len(chain.to))
-    precondition(room, chain.offsets, chain.to, chain.weight, chain.gamma)
-    lower_end, upper_begin = room.starts[:, -1].tolist()
-    cost = step_cost(len(v), lower_end + len(chain.to) - upper_begin)
-    allowed, per_call = min(math.ceil(budget / cost), MOST_STEPS), math.ceil(ENTRIES_PER_CALL / cost)
+    room = krylov_room(len(v), len(chain.to))
     trial, change = np.where(np.isfinite(v), v, 0.0), np.empty(len(v))
-    best, noise, steps = math.inf, 0.0, 0
+    best, noise, work = math.inf, 0.0, 0.0
     with np.errstate(all="ignore"):
         while True:
             residual = backed_up(chain, trial) - trial
             size = np.abs(residual).max()
             if not size < best / 2:
-                return bool(best <= 1000 * noise), steps * cost
+                return bool(best <= 1000 * noise), work
             v[:], best = trial, size
             noise = 32 * ROUNDOFF * max(np.abs(v).max(), np.abs(chain.reward).max())
-            if size <= max(target, noise) or steps >= allowed:
-                return bool(size <= max(target, noise)), steps * cost
+            goal = max(target, noise)
+            if size <= goal or work >= budget:
+                return bool(size <= goal), work
             # Inner products square the entries, which must neither overflow nor underflow.
-            residual /= size
-            goal, left, done = max(target / size / 2, noise / size / 2, 1e-12), 1.0, 0
-            while steps + done < allowed and goal < left < 1e12:
-                last = min(done + per_call, allowed - steps)
-                done, left = bicgstab(room, residual, change, done, last, goal)
+            cost = step_cost(len(v), prepare(room, *chain[1:4], chain.gamma, residual / size))
+            budget = min(budget, MOST_STEPS * cost)
+            tolerance, left = max(goal / size / 2, 1e-12), 1.0
+            while work < budget and tolerance < left < 1e12:
+                allowed = math.ceil(min(budget - work, ENTRIES_PER_CALL) / cost)
+                steps, left = bicgstab(room, change, allowed, tolerance)
+                work += steps * cost
             trial += size * change
-            steps += done
 
 
 @in_place
-def precondition(room: Krylov, offsets: Array, to: Array, weight: Floats, gamma: float) -> None:
-    """Factor I - W, where W is gamma times a matrix in CSR form. Columns past the last unknown are ignored."""
+def prepare(room: Krylov, offsets: Array, to: Array, weight: Floats, gamma: float, b: Floats) -> int:
+    """Factor I - W, and start an iteration from zeros. Returns how many distinct entries the factors have.
+
+    W is gamma times a matrix in CSR form, whose columns past the last unknown are ignored.
+    """
     starts, slots, rows, columns, entries, vectors = room
     n = np.uint64(len(slots))
     low = starts[0, 0] = np.uint64(0)
-    high = starts[1, 0] = np.uint64(len(entries))
+    high = starts[0, 1] = np.uint64(len(entries))
     for i in range(n):
-        diagonal, cycles = 1.0, 0.0
+        diagonal, cycles, residual = 1.0, 0.0, b[i]
         for k in range(offsets[i], offsets[i + ONE]):
             j, entry = to[k], gamma * weight[k]
             if j == i:
                 diagonal -= entry
             elif j < n:
                 slot = slots[j]
-                if (slot < low or slot >= high) and rows[slot] == i and columns[slot] == j:
-                    entries[slot] += entry
-                else:
+                if not ((slot < low or slot >= high) and rows[slot] == i and columns[slot] == j):
                     high -= np.uint64(j > i)
                     slots[j] = slot = high if j > i else low
                     low += np.uint64(j < i)
-                    rows[slot], columns[slot], entries[slot] = i, j, entry
-        starts[0, i + ONE], starts[1, i + ONE] = low, high
-        for k in range(starts[0, i], low):
-            begin, end = starts[1, columns[k] + ONE], starts[1, columns[k]]
-            if end - begin <= SEARCHED_ENTRIES:
-                for back in range(begin, end):
-                    cycles += entries[k] * entries[back] * (columns[back] == i)
-        vectors[SCALE, i] = scale = 1 / (diagonal - cycles)
-        vectors[DIAGONAL, i] = diagonal * scale - 2
-        for k in range(starts[0, i], low):
-            entries[k] *= scale
-        for k in range(high, starts[1, i]):
-            entries[k] *= scale
+                    rows[slot], columns[slot], entries[slot] = i, j, 0.0
+                entries[slot] += entry
+                if j < i:
+                    residual += entry * vectors[RESIDUAL, j]
+                    back, end = starts[j + ONE, 1], starts[j, 1]
+                    while back < end and end - back <= SEARCHED_ENTRIES:
+                        cycles += entry * entries[back] if columns[back] == i else 0.0
+                        back += ONE
+        starts[i + ONE, 0], starts[i + ONE, 1] = low, high
+        scale = 1 / (diagonal - cycles)
+        slot = starts[i, 0]
+        # One loop over the row's entries in both factors compiles faster than two.
+        while (slot := high if slot == low else slot) < starts[i, 1]:
+            entries[slot] *= scale
+            slot += ONE
+        vectors[DIAGONAL, i], vectors[ITERATE, i] = diagonal * scale - 2, 0.0
+        vectors[RESIDUAL, i] = vectors[DIRECTION, i] = residual * scale
+        # The usual choice, the first residual, breaks down where few states have a reward.
+        vectors[SHADOW, i] = np.uint32(i * i * np.uint64(2654435761) + np.uint64(2**31)) / 2**32
+    return len(entries) - int(np.int64(high - low))
 
 
 @kernel(_nrt=False, fastmath={"reassoc", "contract"})
-def bicgstab(
-    room: Krylov, b: Floats, x: Floats, first: int, last: int, tolerance: float
-) -> tuple[int, float]:
-    """Make the steps from `first` up to `last`, or until the preconditioned residual is within `tolerance`.
+def bicgstab(room: Krylov, x: Floats, steps: int, tolerance: float) -> tuple[int, float]:
+    """Go on for so many steps, or until the preconditioned residual is within `tolerance`.
 
-    Step 0 starts from zeros. The residual does not fall steadily, so `x` receives the best iterate of this call.
-    Returns the next step, and the largest entry of the last residual.
+    The residual does not fall steadily, so `x` receives the best iterate of this call. Returns the steps made, and
+    the largest entry of the last residual.
     """
     vectors, n = room.vectors, np.uint64(len(room.slots))
-    r, shadow, direction, y = vectors[RESIDUAL], vectors[SHADOW], vectors[DIRECTION], vectors[ITERATE]
-    image, second_image = vectors[IMAGE], vectors[SECOND_IMAGE]
-    if first == 0:
-        for i in range(n):
-            r[i] = b[i] * vectors[SCALE, i]
-        _substitute(room, r, False)
-        for i in range(n):
-            direction[i], x[i], y[i] = r[i], 0.0, 0.0
-            # The usual choice, the first residual, breaks down where few states have a reward.
-            shadow[i] = np.uint32(i * i * np.uint64(2654435761) + np.uint64(2**31)) / 2**32
-    step, least = first, np.inf
+    r, shadow, y, spare = vectors[RESIDUAL], vectors[SHADOW], vectors[ITERATE], vectors[SPARE]
+    lower, upper = (np.uint64(0), room.starts[n, 0]), (room.starts[n, 1], room.starts[0, 1])
+    half, size, least, first_overlap = 0, 1e300, np.inf, 0.0
     while True:
-        rho, bits = 0.0, 0
-        for i in range(n):
-            rho += shadow[i] * r[i]
-            bits = max(bits, to_bits(abs(r[i])))  # unlike a maximum of floats, this vectorises and keeps NaN
-        size = from_bits(bits)
         if size < least:
             least = size
             for i in range(n):
                 x[i] = y[i] + r[i]
-        if step >= last or not size > tolerance:
-            break
-        step += 1
-        _multiply(room, direction, image)
-        overlap = 0.0
+        if half == 2 * steps or not size > tolerance:
+            _substitute(room, upper, x)
+            return (half + 1) // 2, size
+        # A step moves first along the direction, and then along the residual.
+        is_second = half % 2
+        half += 1
+        along, image = vectors[DIRECTION + is_second], vectors[IMAGE + is_second]
         for i in range(n):
-            overlap += shadow[i] * image[i]
-        alpha = rho / overlap
+            spare[i] = along[i]
+        _substitute(room, upper, spare)
         for i in range(n):
-            r[i] -= alpha * image[i]
-        _multiply(room, r, second_image)
-        cross = square = shadowed = 0.0
+            image[i] = along[i] + vectors[DIAGONAL, i] * spare[i]
+        _substitute(room, lower, image)
+        rho = overlap = cross = square = 0.0
         for i in range(n):
-            cross += second_image[i] * r[i]
-            square += second_image[i] * second_image[i]
-            shadowed += second_image[i] * shadow[i]
-        omega, beta = cross / square if square > 0 else 1.0, -shadowed / overlap
+            image[i] = entry = image[i] + spare[i]
+            rho += shadow[i] * r[i]
+            overlap += shadow[i] * entry
+            cross += r[i] * entry
+            square += entry * entry
+        length = 0.0 if square == 0 else cross / square if is_second else rho / overlap
+        bits = 0
         for i in range(n):
-            y[i] += alpha * direction[i] + omega * r[i]
-            r[i] -= omega * second_image[i]
-            direction[i] = r[i] + beta * (direction[i] - omega * image[i])
-    _substitute(room, x, True)
-    return step, size
+            y[i] += length * along[i]
+            r[i] -= length * image[i]
+            bits = max(bits, to_bits(abs(r[i])))  # unlike a maximum of floats, this vectorises and keeps NaN
+        size = from_bits(bits)
+        if is_second:
+            beta = -overlap / first_overlap
+            for i in range(n):
+                vectors[DIRECTION, i] = r[i] + beta * (vectors[DIRECTION, i] - length * vectors[IMAGE, i])
+        first_overlap = overlap
 
 
 @in_place
-def _multiply(room: Krylov, x: Floats, result: Floats) -> None:
-    """Apply I - W between the inverses of the two factors."""
-    spare, diagonal = room.vectors[SPARE], room.vectors[DIAGONAL]
-    for i in range(np.uint64(len(x))):
-        spare[i] = x[i]
-    _substitute(room, spare, True)
-    for i in range(np.uint64(len(x))):
-        result[i] = x[i] + diagonal[i] * spare[i]
-    _substitute(room, result, False)
-    for i in range(np.uint64(len(x))):
-        result[i] += spare[i]
-
-
-@in_place
-def _substitute(room: Krylov, x: Floats, upper: bool) -> None:
-    """Apply the inverse of one factor. A loop per row would spend its time on missed branches."""
-    begin = room.starts[1, -1] if upper else np.uint64(0)
-    end = np.uint64(len(room.entries)) if upper else room.starts[0, -1]
-    for k in range(begin, end):
+def _substitute(room: Krylov, factor: tuple[Any, Any], x: Floats) -> None:
+    """Apply the inverse of the factor in this range of entries. A loop per row would miss many branches."""
+    for k in range(factor[0], factor[1]):
         x[room.rows[k]] = multiply_add(room.entries[k], x[room.columns[k]], x[room.rows[k]])

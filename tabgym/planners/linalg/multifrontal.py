@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tabgym.errors import ConvergenceError
 from tabgym.planners.core.bellman import ONE, backup
 from tabgym.planners.core.table import Table
 from tabgym.planners.linalg.dissection import Fronts, Graph, dissect
@@ -73,6 +74,8 @@ class Multifrontal:
             self._storage = self._factor(chain)
         v.fill(0)
         _substitute(chain, self._graph, self._fronts, self._storage, np.zeros(len(v) + 1), v)
+        if not np.isfinite(v).all():
+            raise ConvergenceError("a policy's values overflow float64, or its linear system is singular")
 
     def _factor(self, chain: Table) -> Storage:
         k, r, oldest = self._n_pivots, self._n_others, self._fronts.oldest
@@ -86,7 +89,7 @@ class Multifrontal:
         )
         progress = np.zeros(2, np.uint64)
         while progress[0] < len(oldest):
-            _advance(chain, self._graph, self._fronts, storage, progress)
+            _advance(chain, self._graph, self._fronts, storage, progress, ENTRIES_PER_CALL)
         return storage
 
 
@@ -98,11 +101,13 @@ def _stack_up(fronts: Fronts, tops: Array) -> None:
 
 
 @in_place
-def _advance(chain: Table, graph: Graph, fronts: Fronts, storage: Storage, progress: Array) -> None:
-    """Factor for a short while, from the front and the pivot in `progress`."""
+def _advance(
+    chain: Table, graph: Graph, fronts: Fronts, storage: Storage, progress: Array, budget: int
+) -> None:
+    """Factor about `budget` entries, from the front and the pivot in `progress`."""
     f, first, work = progress[0], progress[1], 0.0
     front = storage.front
-    while f < len(fronts.oldest) and work < ENTRIES_PER_CALL:
+    while f < len(fronts.oldest) and work < budget:
         k, r = fronts.pivots[f + ONE] - fronts.pivots[f], fronts.starts[f + ONE] - fronts.starts[f]
         m = k + r
         if first == 0:

@@ -14,7 +14,9 @@ Step = Callable[[Floats, Floats], tuple[float, float]]
 """Backs its first argument up into its second, and returns the least and the largest change."""
 
 
-def relax(table: Table, v: Floats, target: float, backups: Step | None = None, rate: float = SLOW_RATE) -> bool:
+def relax(
+    table: Table, v: Floats, target: float, backups: Step | None = None, rate: float = SLOW_RATE
+) -> bool:
     """Sweep `v` in place, by `step` or by `backups`, while it converges at `rate`. Returns whether it met `target`.
 
     In a stochastic table, an error that all states share is removed by one shift (MacQueen's), so only the
