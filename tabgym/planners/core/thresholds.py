@@ -66,8 +66,11 @@ FILL_PER_ENTRY, LEAST_FILL, MOST_FILL = 100, 10**6, 4 * 10**8
 FEW_CHAIN_STATES = 2000
 """Up to this size elimination may spend its whole budget, because the other methods take seconds to compile."""
 
+STATE_ALLOWANCE, ENTRY_ALLOWANCE = 100, 14
+"""The budget of a larger chain, per state and per entry: about a third of what nested dissection would cost."""
+
 FILL_ADVANCE = 0.1
-"""In a larger chain the largest component gets this share of its budget at once, and the rest state by state."""
+"""Its largest component gets this share at once and the rest state by state, so that a failure comes early."""
 
 KRYLOV_RATE = 0.8
 """`SLOW_RATE` for a larger chain without MacQueen's shift: BiCGSTAB gains a digit in the time of ten sweeps."""

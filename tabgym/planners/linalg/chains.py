@@ -8,6 +8,7 @@ from tabgym.planners.core.bellman import backed_up, leads_forward, step, sweep_b
 from tabgym.planners.core.search import Search
 from tabgym.planners.core.table import Table, chain_of, relative_rounding
 from tabgym.planners.core.thresholds import (
+    ENTRY_ALLOWANCE,
     FEW_CHAIN_STATES,
     KRYLOV_RATE,
     LEAST_STEPS,
@@ -15,6 +16,7 @@ from tabgym.planners.core.thresholds import (
     RELAXATION_STATES,
     RETRY_STEPS,
     SLOW_RATE,
+    STATE_ALLOWANCE,
     STEPS_PER_DIGIT,
     STEPS_PER_LEVEL,
 )
@@ -67,8 +69,7 @@ class ChainSolver:
             return
         self.method = "elimination"
         guess = v.copy()
-        # An operation takes over a nanosecond, so this is about what another method needs if the chain is narrow.
-        allowance = int(expected_cost(chain, 0) / 3 / n) if is_large else 0
+        allowance = STATE_ALLOWANCE + ENTRY_ALLOWANCE * len(chain.to) // n if is_large else 0
         self._width = self._elimination.solve(chain, v, allowance)
         if self._width:
             v[:] = guess
@@ -120,9 +121,8 @@ def _typical_value(chain: Table) -> float:
 def _expected_steps(chain: Table, v: Floats, target: float, width: int) -> float:
     """About how many steps BiCGSTAB takes, as either the chain's diameter or its discount limits them."""
     steps = LEAST_STEPS + STEPS_PER_LEVEL * chain.n_states / width
-    if (
-        chain.gamma == 1 or target == 0
-    ):  # without a target, factors are preferred: they resolve tiny values too
+    # Without a target, factors are preferred, because they resolve tiny values too.
+    if chain.gamma == 1 or target == 0:
         return steps
     low, high = step(chain, v, np.empty_like(v))
     digits = math.log10(max(-low, high, target) / target)

@@ -20,6 +20,9 @@ from tabgym.support.pacing import ENTRIES_PER_CALL
 SEARCHED_ENTRIES = 16
 """Only rows this short are searched for cycles of two states. In longer ones such a cycle has little weight."""
 
+RUN = np.uint64(8)
+"""So many entries of a long row are summed at once, because each store to the row has to wait for the last."""
+
 DIAGONAL, SHADOW, DIRECTION, RESIDUAL, IMAGE, SECOND_IMAGE, ITERATE, SPARE = range(8)
 
 
@@ -127,7 +130,7 @@ def prepare(room: Krylov, offsets: Array, to: Array, weight: Floats, gamma: floa
     return len(entries) - int(np.int64(high - low))
 
 
-@kernel(_nrt=False, fastmath={"reassoc", "contract"})
+@kernel(_nrt=False, fastmath={"reassoc": True, "contract": True})
 def bicgstab(room: Krylov, x: Floats, steps: int, tolerance: float) -> tuple[int, float]:
     """Go on for so many steps, or until the preconditioned residual is within `tolerance`.
 
@@ -180,5 +183,16 @@ def bicgstab(room: Krylov, x: Floats, steps: int, tolerance: float) -> tuple[int
 @in_place
 def _substitute(room: Krylov, factor: tuple[Any, Any], x: Floats) -> None:
     """Apply the inverse of the factor in this range of entries. A loop per row would miss many branches."""
-    for k in range(factor[0], factor[1]):
-        x[room.rows[k]] = multiply_add(room.entries[k], x[room.columns[k]], x[room.rows[k]])
+    rows, columns, entries = room.rows, room.columns, room.entries
+    k, end = factor
+    while k < end:
+        row = rows[k]
+        if k + RUN <= end and rows[k + RUN - ONE] == row:
+            total = 0.0
+            for i in range(RUN):
+                total += entries[k + i] * x[columns[k + i]]
+            x[row] += total
+            k += RUN
+        else:
+            x[row] = multiply_add(entries[k], x[columns[k]], x[row])
+            k += ONE

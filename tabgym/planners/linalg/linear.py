@@ -1,4 +1,4 @@
-"""Large sparse linear systems: a Krylov method where factors would fill in, and SuperLU where it stalls."""
+"""Sparse linear systems that need not be chains: a Krylov method where factors would fill in, and SuperLU where it stalls."""
 
 from typing import Any
 
