@@ -50,6 +50,7 @@ class Intervals:
 
     Attributes:
         consistent: (n,): False where the intervals contradict each other.
+        live: (S,): whether a state has an action with weight.
     """
 
     def __init__(self, assumptions: Assumptions, n: int) -> None:
@@ -73,6 +74,7 @@ class Intervals:
         self._proven = np.empty(shape[:2], bool)
         self._losses = np.zeros((n, len(weights) + 1))
         self._all = np.ones(n, bool)
+        self.live: Bools = reduce_rows(np.maximum, weights) > 0
         self.consistent = self._all
 
     def update(self, counts: Counts, start_counts: Sequence[Ints | None], slack: Any, wanted: Bools) -> None:
@@ -140,8 +142,7 @@ class Intervals:
 
     def any_policy_losses(self) -> Floats:
         """(n,): bounds on the start value that any policy loses, which need no solving."""
-        live = np.append(reduce_rows(np.maximum, self._given.weights) > 0, False)
-        worst = np.where(live, self._learned.side.ceiling, 0.0)
+        worst = np.where(np.append(self.live, False), self._learned.side.ceiling, 0.0)
         return self._losses_at_start(worst, np.full(len(self._all), math.inf))
 
     def _losses_at_start(self, negated_values: Floats, by_gaps: Floats) -> Floats:

@@ -90,7 +90,7 @@ class Sweeper:
     def run(self, side: Side, wanted: Bools, first: int, last: Any, residual: Any, bonus: Any = 0.0) -> None:
         """Run the sweeps `first` to `last` of the `wanted` learners, or until none changes by more than `residual`.
 
-        `bonus` is added to every reward, in plain sweeps. The last three arguments are numbers, or have one entry per learner.
+        `bonus` is added to every reward, in plain sweeps. The last three are numbers, or have one entry per learner.
         """
         n, unfinished = len(wanted), wanted.copy()
         problem = self.rows, side, self.weights, self._space, self._work

@@ -13,7 +13,7 @@ import numpy as np
 from tabgym.bounds.certificate import largest_errors, only_in
 from tabgym.bounds.certifier import Certifier
 from tabgym.bounds.intervals import Intervals
-from tabgym.support.arrays import Array, Bools, Floats, reduce_rows, stacked
+from tabgym.support.arrays import Array, Bools, Floats, stacked
 
 GROWTH = 1.9
 """The intervals are renewed when the data has grown by this factor. Widths fall about as its square root."""
@@ -79,6 +79,8 @@ class BoundTracker:
             self._start_over(first.certifier(self._certifier.delta))  # masks have ruled out more actions
         if final or not self._counts:
             self._begin(len(agents), final)
+        if len(agents) != len(self._counts):
+            raise ValueError(f"this tracker follows {len(self._counts)} agents, but was given {len(agents)}")
         steps = np.array([agent.steps for agent in agents])
         if self.tags and (due := steps > GROWTH * self._steps).any():
             self._renew(agents, due)
@@ -145,7 +147,7 @@ class BoundTracker:
         )
         if table.shape != (len(self._losses), *weights.shape):
             raise ValueError(f"a policy of shape {policies.shape[1:]} does not fit {weights.shape}")
-        table[:, reduce_rows(np.maximum, weights) == 0] = 0
+        table[:, ~self._intervals.live] = 0
         return table
 
 

@@ -740,6 +740,12 @@ class MDP:
         """Whether any outcome ends an episode."""
         return bool(self.outcomes.terminated.any())
 
+    @cached_property
+    def step_cost(self) -> float:
+        """The least cost of a step that does not end the episode, or 0 if not all such steps cost something."""
+        continuing = self.outcomes.reward[~self.outcomes.terminated]
+        return max(0.0, -float(continuing.max())) if len(continuing) else 0.0
+
     def fingerprint(self) -> str:
         """A hash of the outcomes, start, discount and declared ranges. Names do not enter it."""
         digest = hashlib.sha256(repr((self.n_states, self.gamma, self.reward_range)).encode())

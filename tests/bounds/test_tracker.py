@@ -69,3 +69,11 @@ def test_a_loop_that_was_never_left_has_no_lower_bound():
     tally.add([0, 1], [1, 0], [-1, -3], False, 10**6)
     found = tg.bounds.certify(tally.counts(), np.ones((2, 1), bool), 1.0, (-3, -1), return_range=(-np.inf, 0))
     assert found.start_interval[0] == -np.inf
+
+
+def test_a_tracker_refuses_another_number_of_agents():
+    agents = [tg.agents.QLearning(tg.envs.EpisodicEnv(PROBLEMS["discounted"]()), seed=i) for i in range(2)]
+    tracker = tg.bounds.BoundTracker(agents[0].certifier())
+    tracker.measure(agents[0])
+    with pytest.raises(ValueError, match="follows 1 agents, but was given 2"):
+        tracker.measure_all(agents, None, None)

@@ -26,6 +26,7 @@ from tabgym.support.jit import inline
 from tabgym.support.streams import Stream
 
 CAUTIOUS = Decay(0.1, 0.6, delay=50)
+BOLD = Decay(1.0, 0.6, delay=10)
 
 
 class Tables(NamedTuple):
@@ -63,7 +64,8 @@ class ControlAgent(OnlineAgent):
 
     Args:
         alpha: The step size: a number or a schedule, whose visits are those to a state-action pair. By default
-            it is 1 / n^0.6 at the n-th visit, and at gamma = 1 without a horizon it is `Decay(0.1, 0.6, delay=50)`.
+            it is 1 / n^0.6 at the n-th visit, and at gamma = 1 without a horizon it is `Decay(0.1, 0.6, delay=50)`,
+            or `Decay(1, 0.6, delay=10)` where every step has a cost.
         epsilon: The probability of a random action: a number or a schedule, whose visits are those to a state.
             By default it is 0.3.
         temperature: If given, actions are drawn by softmax in place of epsilon-greedy. A number or a schedule.
@@ -118,8 +120,11 @@ class ControlAgent(OnlineAgent):
 
     def default_alpha(self) -> Schedule:
         """The step size if none is given."""
-        # The first large steps leave a maximisation bias, which only a discount or a horizon would remove.
-        return POLYNOMIAL if self.task.errors_fade else CAUTIOUS
+        if self.task.errors_fade:
+            return POLYNOMIAL
+        # Large steps leave a maximisation bias, which only step costs remove. Those add up over a whole path, so
+        # the values have far to go.
+        return BOLD if self.task.charges_steps else CAUTIOUS
 
     def default_epsilon(self) -> Schedule:
         """The exploration rate if none is given."""

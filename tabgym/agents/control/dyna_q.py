@@ -80,7 +80,7 @@ class DynaQ(ControlAgent):
         self.remember(Memory(new_model(self.tables.q.shape, model), planning_steps))
 
     def default_alpha(self) -> Schedule:
-        if self.task.errors_fade:
+        if self.task.errors_fade or self.task.charges_steps:
             return POLYNOMIAL
         # Planning repeats the luck of the first samples, and no discount would remove the bias that this leaves.
         return CAUTIOUS._replace(start=CAUTIOUS.start / (1 + self.settings["planning_steps"]))

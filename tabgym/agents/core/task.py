@@ -17,6 +17,8 @@ from tabgym.support import checks
 from tabgym.support.arrays import Bools, Floats
 
 DEFAULT_GAMMA = 0.99
+NOTICEABLE_COST = 0.03
+"""A cost per step wears off an overestimate soon enough if it exceeds this share of the largest reward."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Task:
         horizon: The number of steps of a problem made by `mdp.with_horizon`, or None.
         return_range: The least and the largest discounted return, if the user has declared them.
         start: (S,): the distribution of first states, if the env declares it.
+        step_cost: The least cost of a step that does not end the episode, where a table shows one at gamma = 1.
     """
 
     observations: SpaceIndex
@@ -52,6 +55,7 @@ class Task:
     horizon: int | None = None
     return_range: tuple[float, float] | None = None
     start: Floats | None = None
+    step_cost: float = 0.0
 
     @property
     def n_states(self) -> int:
@@ -72,6 +76,12 @@ class Task:
     def errors_fade(self) -> bool:
         """Whether backups forget an early error in the values, as they do under a discount or a finite horizon."""
         return self.gamma < 1 or self.horizon is not None
+
+    @property
+    def charges_steps(self) -> bool:
+        """Whether every step costs enough to wear off an overestimate, as in a shortest-path problem."""
+        best = self.reward_range[1] if self.reward_range else 0.0
+        return best < 0 or self.step_cost > NOTICEABLE_COST * best
 
     def declared_rewards(self, purpose: str) -> tuple[float, float]:
         """The reward range, which `purpose` cannot do without."""
@@ -149,6 +159,7 @@ def task_of(env: gym.Env[Any, Any], gamma: float, reward_range: Any, return_rang
             horizon=mdp.horizon,
             return_range=return_range,
             start=mdp.start,
+            step_cost=mdp.step_cost if gamma == 1 else 0.0,
         )
 
     if (simulator := described_simulator(env)) is not None:

@@ -118,6 +118,14 @@ def test_finite_values_are_within_the_axes_and_infinite_ones_are_marked(values):
     assert all(low <= value <= high for value in values if np.isfinite(value))
 
 
+def test_a_small_last_loss_is_drawn_clear_of_zero_however_large_the_first_was():
+    frame = pd.DataFrame({"seed": 0, "step": [1, 10, 100, 1000], "policy/loss": [1e12, 1e8, 0, 5e4]})
+    (axes,) = tg.runs.Result(frame).plot().axes
+    to_axes = axes.transData + axes.transAxes.inverted()
+    (_, zero), (_, last) = to_axes.transform([(1000, 0), (1000, 5e4)])
+    assert last - zero > 0.05
+
+
 def test_infinite_means_are_explained_and_stay_on_the_axis():
     curves = {"seed": 0, "step": [1, 5, 9, 10], "policy/loss": [np.inf, np.inf, 2, 1]}
     figure = tg.runs.Result(pd.DataFrame(curves | {"bound/policy_loss": np.inf})).plot()
