@@ -53,11 +53,11 @@ class Envelope:
         side, sweeper = self.side, Sweeper(rows, weights, self.q, self._vectors)
         if side.gamma < 1:
             last_sweep = NEWTON_STEPS + int(30 / (1 - side.gamma))
-            sweeper.run(side, wanted, 0, last_sweep, tolerance * (1 - side.gamma))
+            sweeper.run(side, wanted, last_sweep, tolerance * (1 - side.gamma))
             return
         last = np.clip(3 * 10**8 // sweeper.sizes, 1000, 10**5)
         if side.top < math.inf:
-            sweeper.run(side, wanted, 0, last, tolerance / 100)
+            sweeper.run(side, wanted, last, tolerance / 100)
             return
         unbounded = wanted & ~solve_without_ceiling(sweeper, side, wanted, tolerance / 100, last)
         self.q[unbounded] = math.inf

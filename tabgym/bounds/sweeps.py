@@ -1,5 +1,6 @@
 """Sweeps of the optimistic Bellman operator, for several learners at once."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,14 +88,17 @@ class Sweeper:
         self._work = np.zeros((WORK_ROWS, n_states + 1))
         self._per_call = 1 + ENTRIES_PER_CALL // (SWEEP_COST * size * len(q))
 
-    def run(self, side: Side, wanted: Bools, first: int, last: Any, residual: Any, bonus: Any = 0.0) -> None:
-        """Run the sweeps `first` to `last` of the `wanted` learners, or until none changes by more than `residual`.
+    def run(
+        self, side: Side, wanted: Bools, last: Any, residual: Any, bonus: Any = 0.0, trial: Any = math.inf
+    ) -> None:
+        """Run the sweeps 0 to `last` of the `wanted` learners, or until none changes by more than `residual`.
 
-        `bonus` is added to every reward, in plain sweeps. The last three are numbers, or have one entry per learner.
+        `bonus` is added to every reward. A finite `trial` is the value of an unseen outcome, and a ceiling. The last
+        four arguments are numbers, or have one entry per learner.
         """
-        n, unfinished = len(wanted), wanted.copy()
+        n, unfinished, first = len(wanted), wanted.copy(), 0
         problem = self.rows, side, self.weights, self._space, self._work
-        limits = np.full(n, last), np.full(n, residual, float), np.full(n, bonus, float)
+        limits = np.full(n, last), *(np.full(n, each, float) for each in (residual, bonus, trial))
         while _iterate(*problem, unfinished, first, first + self._per_call, *limits):
             first += self._per_call
 
@@ -102,7 +106,7 @@ class Sweeper:
 @kernel
 def _iterate(
     rows: Rows,
-    side: Side,
+    given: Side,
     weights: Floats,
     stacked: Workspace,
     work: Floats,
@@ -112,6 +116,7 @@ def _iterate(
     last: Ints,
     tolerance: Floats,
     bonus: Floats,
+    trial: Floats,
 ) -> int:
     """Run the sweeps `first` to `stop` of each unfinished learner. Returns how many have yet to set their bounds."""
     rows, weights, stacked, work = borrow((rows, weights, stacked, work))
@@ -120,6 +125,9 @@ def _iterate(
     for i in range(n):
         q, vectors, own_weights = stacked.q[i], stacked.vectors[i], weights[i if len(weights) > 1 else 0]
         space = Workspace(q, vectors, stacked.nu, stacked.row_starts, stacked.columns, stacked.slopes)
+        side, cap = given, trial[i]
+        if cap < math.inf:
+            side = Side(side.combine, side.gamma, side.best_reward, cap, side.floor, cap, math.inf, side.pad)
         for sweep in range(first, stop if unfinished[i] else first):
             newton = side.gamma < 1 and sweep < NEWTON_STEPS
             largest, rise = _sweep(
@@ -133,7 +141,7 @@ def _iterate(
                     vectors[BOUND, state] = 0.0
                     for action in range(n_actions):
                         if own_weights[state, action] > 0:
-                            q[state, action] = min(q[state, action] + allowance, side.top)
+                            q[state, action] = min(q[state, action] + bonus[i] + allowance, side.top)
                             vectors[BOUND, state] = min(value + allowance, side.ceiling)
                 unfinished[i] = False
                 break
@@ -189,13 +197,12 @@ def _sweep(
                 mean, nu = optimistic_mean(
                     rows, first, stop, rows.radius[pair], rows.shrink[pair], side.gamma, v, top
                 )
-                mean += bonus
                 q[state, action], space.nu[action] = mean, nu
                 if side.combine == MEAN:
                     value, chosen = value + weights[state, action] * mean, action
                 elif chosen < 0 or side.combine * (mean - value) > 0:
                     value, chosen = mean, action
-        change = min(value, side.ceiling) - v[state] if chosen >= 0 else 0.0
+        change = min(value + bonus, side.ceiling) - v[state] if chosen >= 0 else 0.0
         if side.gamma == 1:
             change = min(change, 0.0)
         space.vectors[CHANGE, state] = change
