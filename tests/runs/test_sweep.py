@@ -174,6 +174,23 @@ def test_agents_and_problems_get_their_names(agents, problems, names):
     assert list(zip(final["agent"], final["problem"], strict=True)) == names
 
 
+@pytest.mark.parametrize(("unit", "method"), [("episodes", "learn_to_episode"), ("steps", "learn_to")])
+def test_a_run_calls_an_overridden_method_of_learning(unit, method):
+    def noting(self, total, between=lambda: None):
+        self.last_total = total
+        return getattr(SARSA, method)(self, total, between)
+
+    def curves(kind):
+        options = {unit: 30, "seeds": 2, "points": 3, "metrics": ["error/max", "noted"]}
+        return tg.run(
+            kind, "tabgym/Cliff-v0", score=lambda a: {"noted": getattr(a, "last_total", 0)}, **options
+        ).curves
+
+    own = curves(type("Noting", (SARSA,), {method: noting}))
+    assert own["noted"].tolist() == [10, 20, 30] * 2
+    assert own["error/max"].equals(curves(SARSA)["error/max"])
+
+
 def test_episodes_count_episodes():
     curves = tg.run(SARSA, "tabgym/Cliff-v0", episodes=30, seeds=[4], points=[1, 10]).curves
     env = tg.envs.EpisodicEnv(tg.problems.cliff(), max_episode_steps=500)

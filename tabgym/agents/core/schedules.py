@@ -2,7 +2,8 @@
 
 import functools
 import math
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -81,13 +82,13 @@ Schedule: TypeAlias = float | str | Decay | LinearDecay | ExponentialDecay
 POLYNOMIAL = Decay(power=0.6)
 SMALLEST = 1e-300
 """Exponential schedules stop here, since arithmetic on subnormal numbers is very slow."""
+OVERSHOOT = 2.0
+"""A line is tabulated for this many durations: past its end, so that the corner is exact, but not until it overflows."""
 _NO_TABLE = read_only(np.zeros((0, interpolation.TERMS)))
 _UNTIMED = np.zeros(2)
 
 
-class Rate(NamedTuple):
-    """A checked schedule, as compiled code takes it. The driver advances each one that it finds in the tables."""
-
+class _RateFields(NamedTuple):
     start: float
     power: float
     """0 for a constant, and the factor of an exponential schedule."""
@@ -99,25 +100,37 @@ class Rate(NamedTuple):
     now: Floats
     """Unless it goes by visits: the steps or episodes counted so far, and the current value."""
     table: Floats = _NO_TABLE
-    """For `interpolate`: the values as a function of n, before the floor is applied. See `with_table`."""
+    """For `interpolate`: the values as a function of n, before the floor is applied."""
+
+
+class Rate(_RateFields):
+    """A checked schedule, as compiled code takes it. The driver advances each one that it finds in the tables.
+
+    Its table follows from its other fields, and is derived again by `_make`, `_replace` and copying.
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def _make(cls, fields: Iterable[Any]) -> Self:  # type: ignore[override]
+        rate = cls(*fields)
+        return cls(*rate[:-1], _NO_TABLE if rate.clock == CONSTANT else _table(rate[:5]))
+
+    def _replace(self, **changes: Any) -> Self:  # type: ignore[misc]
+        rate = super()._replace(**{"now": self.now.copy(), **changes})
+        if "now" not in changes:
+            counted = rate.now[COUNT] > 0 and rate.clock != CONSTANT
+            rate.now[VALUE] = nth_value(rate, rate.now[COUNT] + 1) if counted else rate.start
+        return rate
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of the table would be writable, which is another type to compiled code."""
-        return _rebuilt, self[:-1]
-
-
-def _rebuilt(*fields: Any) -> Rate:
-    return with_table(Rate(*fields))
+        return self._make, (self[:-1],)
 
 
 def as_rate(name: str, schedule: Schedule, gamma: float, high: float = 1.0) -> Rate:
     """Check a schedule whose values may not exceed `high`."""
-    return with_table(_checked(name, schedule, gamma, high))
-
-
-def with_table(rate: Rate) -> Rate:
-    """A schedule with the table that its other fields imply."""
-    return rate._replace(table=_NO_TABLE if rate.clock == CONSTANT else _table(rate[:5]))
+    return Rate._make(_checked(name, schedule, gamma, high))
 
 
 @functools.lru_cache(64)
@@ -216,7 +229,7 @@ def _formula(rate: Any, n: float) -> float:
     shape = getattr(rate, "shape", POWER_LAW)
     x = (n - 1) / rate.delay
     if shape == LINEAR:
-        return float(rate.start + (rate.floor - rate.start) * x)
+        return float(rate.start + (rate.floor - rate.start) * min(x, OVERSHOOT))
     if shape == EXPONENTIAL:
         return float(rate.start * math.pow(rate.power, x))
     return float(rate.start * math.pow(1 + x, -rate.power))

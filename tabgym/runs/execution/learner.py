@@ -14,6 +14,8 @@ from tabgym.support.arrays import Array
 
 COUNTERS = {"transitions": "steps", "episodes": "episodes", "phases": "phases"}
 """For each unit, the attribute of an agent that counts it."""
+METHODS = {"transitions": "learn_to", "episodes": "learn_to_episode"}
+"""For a unit, the method of an agent that learns up to a total of it."""
 
 
 class Snapshot(NamedTuple):
@@ -62,17 +64,25 @@ class Learner:
 
     def learn_to(self, batch: AgentBatch, position: int, between: Callable[[], None] = lambda: None) -> None:
         """Train agents up to a checkpoint, or until they diverge. `between` is called often, and may raise to pause."""
+        together = self._learns_in_batches()
         advance = batch.advance if self.unit == "transitions" else batch.advance_episodes
-        while self.unit != "phases" and not advance(position):
+        while together and not advance(position):
             between()
         for i, agent in enumerate(batch.agents):
             if i not in batch.diverged:
                 try:
                     if self.unit == "phases":
                         _learn_phases(agent, position, between)
+                    elif not together:
+                        getattr(agent, METHODS[self.unit])(position, between)
                     agent.check_divergence()
                 except DivergenceError as error:
                     batch.diverged[i] = error
+
+    def _learns_in_batches(self) -> bool:
+        """A batch stands in for the agents' own method, unless their class has overridden that."""
+        name = METHODS.get(self.unit)
+        return name is not None and getattr(self.agent, name) is getattr(OnlineAgent, name)
 
     def position_of(self, agent: BaseAgent) -> int:
         """How far an agent has come, in the run's unit."""

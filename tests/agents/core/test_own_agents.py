@@ -105,6 +105,17 @@ def test_a_subclass_s_attributes_are_saved(tmp_path):
     assert loaded.own_rng.random() == agent.own_rng.random()
 
 
+def test_a_schedule_in_an_attribute_is_saved(tmp_path):
+    env = tg.envs.GenerativeEnv(MDP)
+    agent = Keeping(env, n=1)
+    agent.array = agent.added_later = tg.agents.step_size("1/t^2", 1)
+    agent.recent.append(tg.agents.step_size(0.25, 1))
+    agent.save(tmp_path / "agent.npz")
+    loaded = Keeping.load(tmp_path / "agent.npz", env)
+    rates = loaded.array, loaded.added_later, loaded.recent[0]
+    assert [tg.agents.value_at(rate, 4) for rate in rates] == [1 / 16, 1 / 16, 0.25]
+
+
 @pytest.mark.parametrize(
     ("name", "value"), [("model", tg.problems.ring()), ("lock", threading.Lock()), ("array", [object()])]
 )

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tabgym as tg
 from tabgym.agents import Decay
-from tabgym.agents.core.schedules import nth_value, step_size, value_at
+from tabgym.agents.core.schedules import catch_up, nth_value, step_size, value_at
 from tabgym.support.streams import new_stream
 from tests.agents.replay import GAMMA
 
@@ -101,3 +101,18 @@ def test_a_copied_agent_takes_a_second_timed_schedule():
 
 def test_a_count_below_one_reads_the_first_value():
     assert [nth_value(step_size("1/t", 1), n) for n in (0, -5)] == [1, 1]
+
+
+@pytest.mark.parametrize("by", ["visits", "steps"])
+@pytest.mark.parametrize("duration", [5e-324, 1e-300, 1e-290, 0.3])
+def test_a_schedule_shorter_than_one_step_jumps_to_its_end(duration, by):
+    rate = step_size(tg.agents.LinearDecay(0.25, 0.75, duration, by), 1)
+    assert [nth_value(rate, n) for n in (1, 2, 3, 100, 10**9, 10**14)] == [0.25] + [0.75] * 5
+
+
+def test_a_changed_schedule_follows_its_new_formula():
+    assert value_at(step_size("1/t", 1)._replace(start=0.5, power=2.0), 4) == 0.5 / 16
+    assert value_at(step_size(0.1, 1)._replace(start=0.3), 4) == 0.3
+    timed = step_size(Decay(by="steps"), 1)
+    catch_up(timed, steps=3, episodes=0)
+    assert (value_at(timed._replace(power=2.0), 1), value_at(timed, 1)) == (1 / 16, 1 / 4)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tabgym.agents.core.schedules import Decay, ExponentialDecay, LinearDecay
+from tabgym.agents.core.schedules import Decay, ExponentialDecay, LinearDecay, Rate
 from tabgym.support.arrays import Array
 
 SCHEDULES: dict[str, Any] = {"decay": Decay, "linear": LinearDecay, "exponential": ExponentialDecay}
@@ -37,6 +37,8 @@ def encode(value: Any, arrays: dict[str, Array], prefix: str) -> Any:
     for name, kind in SCHEDULES.items():
         if isinstance(value, kind):
             return {name: each(value)}
+    if isinstance(value, Rate):
+        return {"rate": each(value[:-1])}
     if isinstance(value, list | range):
         return each(value)
     if isinstance(value, tuple):
@@ -63,6 +65,8 @@ def decode(encoded: Any, arrays: Mapping[str, Array], like: Any = None) -> Any:
             return each(encoded)
         case {"array": key}:
             return arrays[key].copy()
+        case {"rate": fields}:
+            return Rate._make(each(fields))
         case {"tuple": items} if hasattr(like, "_make"):
             return like._make(decode(item, arrays, field) for item, field in zip(items, like, strict=True))
         case {"tuple": items}:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tabgym.agents.core.schedules import Rate, with_table
+from tabgym.agents.core.schedules import Rate
 from tabgym.agents.core.settings import merged
 from tabgym.agents.core.storage.encoding import UnstorableError, decode, encode
 from tabgym.errors import ModelError
@@ -137,7 +137,7 @@ def _restored(path: str, fresh: Any, stored: Mapping[str, Array], name_of: Calla
 def _written_into(fresh: Any, value: Any) -> Any:
     """`value`, in the arrays of `fresh` wherever they fit, so that other names for those arrays stay valid."""
     if isinstance(value, Rate):
-        return with_table(value._replace(now=_written_into(getattr(fresh, "now", None), value.now)))
+        return value._replace(now=_written_into(getattr(fresh, "now", None), value.now))
     if isinstance(value, tuple) and isinstance(fresh, tuple) and len(value) == len(fresh):
         return getattr(type(value), "_make", tuple)(map(_written_into, fresh, value))
     if not isinstance(value, np.ndarray) or value is fresh:
