@@ -8,9 +8,10 @@ import numpy as np
 
 from tabgym.agents.core.agent import BaseAgent
 from tabgym.agents.core.driving.drivers import CompiledDriver, Prepared
+from tabgym.agents.core.driving.episode_log import LONGEST_EPISODE, record_until
 from tabgym.agents.core.driving.loops import DONE, RECORD_FULL, STATUS, WANTED, new_progress
-from tabgym.agents.core.free_loops import may_have_free_loops
-from tabgym.agents.core.online import LONGEST_EPISODE, OnlineAgent
+from tabgym.agents.core.driving.pauses import after_steps, needs_deflation, steps_before_pause
+from tabgym.agents.core.online import OnlineAgent
 from tabgym.errors import DivergenceError
 from tabgym.support.interrupts import held_back
 from tabgym.support.pacing import Pace
@@ -57,7 +58,7 @@ class AgentBatch:
 
     def _records_until(self, i: int, total: int) -> bool:
         try:
-            return i not in self.diverged and self.agents[i]._record_until(total)
+            return i not in self.diverged and record_until(self.agents[i], total)
         except DivergenceError as error:
             self.diverged[i] = error
             return False
@@ -85,7 +86,7 @@ class AgentBatch:
         agents = cohort.agents
         if (most := max(missing)) <= 0:
             return True
-        allowed = list(map(OnlineAgent._before_deflation, agents, missing)) if cohort.deflates else missing
+        allowed = list(map(steps_before_pause, agents, missing)) if cohort.deflates else missing
         with self._pace.timed(most * len(agents)) as steps:
             progress = new_progress(np.minimum(allowed, max(steps // len(agents), 1)))
             cohort.prepared[0].run(cohort.addresses, progress)
@@ -102,7 +103,7 @@ class AgentBatch:
         for i, agent, row in zip(cohort.members, cohort.agents, progress, strict=True):
             try:
                 if row[WANTED] > 0:
-                    agent._after_steps(agent.driver.checked_status(agent, row))
+                    after_steps(agent, agent.driver.checked_status(agent, row))
             except DivergenceError as error:
                 self.diverged[i] = error
             except Exception as error:
@@ -118,7 +119,7 @@ class _Cohort:
         self.members, self.agents = members, agents
         self.prepared: list[Prepared] = [agent.driver.prepared(agent) for agent in agents]
         self.addresses = np.array([prepared.addresses for prepared in self.prepared])
-        self.deflates = any(agent.deflates and may_have_free_loops(agent) for agent in agents)
+        self.deflates = any(map(needs_deflation, agents))
 
     def holds(self) -> bool:
         """Whether no agent has had its tables or its env replaced."""

@@ -12,6 +12,13 @@ import gymnasium as gym
 import numpy as np
 
 from tabgym.agents.core.driving.drivers import Driver, driver_for
+from tabgym.agents.core.driving.episode_log import (
+    LONGEST_EPISODE,
+    as_frame,
+    endless_episodes,
+    record_until,
+    recorded,
+)
 from tabgym.agents.core.driving.episodes import (
     FINISHED,
     LENGTH,
@@ -19,19 +26,16 @@ from tabgym.agents.core.driving.episodes import (
     TOTAL_REWARD,
     new_episodes,
     new_record,
-    recorded,
-    recording,
     rollout_metrics,
 )
-from tabgym.agents.core.driving.loops import PAUSED
+from tabgym.agents.core.driving.pauses import after_steps, steps_before_pause
 from tabgym.agents.core.driving.stepper import Stepper, bound_act
 from tabgym.agents.core.env_state import no_state
 from tabgym.agents.core.estimand import Estimand
-from tabgym.agents.core.free_loops import deflate, may_have_free_loops, until_deflation
 from tabgym.agents.core.rule import Rule
 from tabgym.agents.core.schedules import Rate, catch_up
 from tabgym.agents.core.storage import env_identity
-from tabgym.agents.core.tabular import Agent, enumerations
+from tabgym.agents.core.tabular import Agent, enumerations, has_action_values
 from tabgym.agents.core.task import require_alike, require_env, task_of
 from tabgym.agents.core.traces import Traces
 from tabgym.errors import DivergenceError, ModelError
@@ -50,13 +54,9 @@ if TYPE_CHECKING:
 LONGEST_HORIZON = 10**6
 RUNAWAY = 1000
 """An estimate this many times larger than any possible value has diverged."""
-LONGEST_EPISODE = 10**8
-"""`learn(episodes=)` gives up on an episode of this many steps."""
 POLICY_DRAWS = 1000
 PROBE_DRAWS = 20_000
 NOWHERE = -1
-DEFLATION_UNIT = 1024
-"""Deflations fall on multiples of this many steps."""
 
 
 class NoTables(NamedTuple):
@@ -209,59 +209,24 @@ class OnlineAgent(Agent):
         Raises:
             ValueError: If episodes do not end.
         """
-        self._require_ending_episodes()
+        if not (self.task.can_terminate or time_limit(self.env)):
+            raise endless_episodes("episodes never end in this env", self.env)
         try:
-            while self._record_until(total):
+            while record_until(self, total):
                 with held_back():
                     self.advance(LONGEST_EPISODE)
                 between()
         finally:
-            self._record_until(0)
+            record_until(self, 0)
         self.check_divergence()
         return self
 
-    def _require_ending_episodes(self) -> None:
-        if not (self.task.can_terminate or time_limit(self.env)):
-            raise ValueError(f"episodes never end in this env: {self._advice_on_endless_episodes()}")
-
-    def _record_until(self, total: int) -> bool:
-        """Record the next episodes, and stop after the one that makes `total`. Returns whether any are missing."""
-        missing = max(total - self.episodes, 0)
-        if (episodes := recording(self._episodes, missing)) is not self._episodes:
-            self._episodes = episodes
-        if missing and episodes.recent[0, LENGTH] > LONGEST_EPISODE:
-            self.check_divergence()
-            advice = self._advice_on_endless_episodes()
-            raise ValueError(f"an episode has not ended after {LONGEST_EPISODE:,} steps: {advice}")
-        return missing > 0
-
-    def _advice_on_endless_episodes(self) -> str:
-        advice = "learn for a number of steps"
-        if getattr(self.env.unwrapped, "access", None) != "no-reset":
-            how = "tg.envs.EpisodicEnv(mdp, max_episode_steps=100) or gym.wrappers.TimeLimit"
-            advice += f", or give the env a time limit, by {how}"
-        return advice
-
     def advance(self, limit: int) -> bool:
         driver = self.driver
-        with self._pace.timed(self._before_deflation(limit)) as steps:
+        with self._pace.timed(steps_before_pause(self, limit)) as steps:
             status = driver.run(self, steps)
-        self._after_steps(status)
+        after_steps(self, status)
         return True
-
-    def _before_deflation(self, limit: int) -> int:
-        """How many of `limit` steps can be taken in one go."""
-        if not (self.deflates and may_have_free_loops(self)):
-            return limit
-        units, rest = divmod(self.steps, DEFLATION_UNIT)
-        return min(limit, until_deflation(units) * DEFLATION_UNIT - rest)
-
-    def _after_steps(self, status: int) -> None:
-        if status & PAUSED:
-            self.replan()
-        units, rest = divmod(self.steps, DEFLATION_UNIT)
-        if not rest and self.deflates and until_deflation(units - 1) == 1 and may_have_free_loops(self):
-            deflate(self, self.tables.q)
 
     def act(self, observation: Any, info: Mapping[str, Any] | None = None) -> Any:
         """Choose the next action of a hand-written loop, exploring as `learn` would.
@@ -328,7 +293,7 @@ class OnlineAgent(Agent):
         self.follows_target &= self._proposed == (state, taken)
         self._proposed = NOWHERE, NOWHERE
         self._state_by_hand = next_state
-        self._after_steps(status)
+        after_steps(self, status)
 
     def _arrive_by_hand(self, observation: Any, info: Mapping[str, Any] | None) -> int:
         self._take_by_hand(self.task.observations.index(observation))
@@ -408,7 +373,7 @@ class OnlineAgent(Agent):
 
         An agent without action values gives its tables' field `policy`, or else the frequencies of its `act`.
         """
-        if self.target_policy is not None or self._has_action_values:
+        if self.target_policy is not None or has_action_values(self):
             return super().policy
         table, shape = getattr(self.tables, "policy", None), self.task.available.shape
         if isinstance(table, np.ndarray) and table.shape in (shape, shape[:1]):
@@ -416,10 +381,6 @@ class OnlineAgent(Agent):
         states = np.repeat(np.flatnonzero(self.task.available.any(1)), POLICY_DRAWS)
         pairs = states * shape[1] + self._draw_actions(states, new_stream(self.seeds(2)))
         return np.bincount(pairs, minlength=shape[0] * shape[1]).reshape(shape) / POLICY_DRAWS
-
-    @property
-    def _is_greedy(self) -> bool:
-        return self.target_policy is None and self._has_action_values
 
     def choose(self, states: Ints, deterministic: bool) -> Ints:
         if not deterministic:
@@ -456,11 +417,7 @@ class OnlineAgent(Agent):
     @property
     def episode_log(self) -> pd.DataFrame:
         """One row per episode of `learn(episodes=)`, with its undiscounted "return" and its "length"."""
-        import pandas as pd
-
-        record = self.episode_record
-        columns = {"return": record[:, RETURN], "length": record[:, LENGTH].astype(np.int64)}
-        return pd.DataFrame(columns).rename_axis("episode")
+        return as_frame(self.episode_record)
 
     @property
     def reward_so_far(self) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tabgym.agents.core.exploration import ranked
 from tabgym.agents.core.online import OnlineAgent
+from tabgym.agents.core.tabular import greedy_can_loop, has_action_values
 from tabgym.mdp.estimation.counts import Counts
 from tabgym.planners.greedy import greedy_policy
 from tabgym.support.arrays import Array, Floats, Ints, stacked
@@ -16,11 +17,12 @@ from tabgym.support.jit import kernel
 def stacked_policies(agents: Sequence[Any]) -> Array:
     """Each agent's `policy`, for seeds of one configuration. Greedy ones share the cost of each call."""
     first = agents[0]
-    if getattr(type(first), "policy", None) is not OnlineAgent.policy or not first._is_greedy:
+    inherited = getattr(type(first), "policy", None) is OnlineAgent.policy
+    if not (inherited and first.target_policy is None and has_action_values(first)):
         return stacked([np.asarray(agent.policy) for agent in agents])
     q = stacked([agent.estimate for agent in agents])
     n, n_states, n_actions = q.shape
-    if first._greedy_can_loop:
+    if greedy_can_loop(first):
         # The agents' empirical models lie side by side, as the parts of one.
         counts = [agent.counts() for agent in agents]
         model = Counts.joined(counts).frequencies()

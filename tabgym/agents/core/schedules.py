@@ -83,7 +83,7 @@ POLYNOMIAL = Decay(power=0.6)
 SMALLEST = 1e-300
 """Exponential schedules stop here, since arithmetic on subnormal numbers is very slow."""
 OVERSHOOT = 2.0
-"""A line is tabulated for this many durations: past its end, so that the corner is exact, but not until it overflows."""
+"""A line is tabulated for this many durations, so that its corner is exact and yet it cannot overflow."""
 _NO_TABLE = read_only(np.zeros((0, interpolation.TERMS)))
 _UNTIMED = np.zeros(2)
 

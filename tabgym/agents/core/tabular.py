@@ -282,7 +282,7 @@ class Agent(BaseAgent):
             return self.target_policy.copy()
         if (estimate := self.estimate) is None or estimate.ndim != 2:
             raise AttributeError(f"{type(self).__name__} has no action values, so it must define `policy`")
-        if not self._greedy_can_loop:
+        if not greedy_can_loop(self):
             return np.asarray(estimate.argmax(1))
         # `predict` asks once per step of an episode.
         kept = self._greedy
@@ -290,10 +290,6 @@ class Agent(BaseAgent):
             kept = self.steps, estimate.copy(), greedy_policy(estimate, self.counts().frequencies())
             self._greedy = kept
         return np.array(kept[2])
-
-    @property
-    def _greedy_can_loop(self) -> bool:
-        return self.gamma == 1 and self.task.can_terminate and self.estimand is not Estimand.AVERAGE_Q
 
     def predict(
         self,
@@ -335,16 +331,12 @@ class Agent(BaseAgent):
                 actions[rows] = self.choose(states[rows], deterministic)
                 rows = rows[~allowed[rows, actions[rows]]]
         if len(rows):
-            has_q = self.target_policy is None and self._has_action_values
+            has_q = self.target_policy is None and has_action_values(self)
             table = np.asarray(self.estimate if has_q else self.policy)
             scores = table if table.shape == self.task.available.shape else self.task.available
             finite = np.nan_to_num(scores[states[rows]].astype(float))
             actions[rows] = np.where(allowed[rows], finite, -np.inf).argmax(1)
         return actions
-
-    @property
-    def _has_action_values(self) -> bool:
-        return (estimate := self.estimate) is not None and estimate.ndim == 2
 
     def counts(self) -> Counts:
         """How often each outcome has been seen."""
@@ -479,6 +471,16 @@ class Agent(BaseAgent):
     @property
     def resumes_exactly(self) -> bool:
         return not self.task.foreign
+
+
+def has_action_values(agent: Agent) -> bool:
+    """Whether the agent's estimate has one entry per state and action."""
+    return (estimate := agent.estimate) is not None and estimate.ndim == 2
+
+
+def greedy_can_loop(agent: Agent) -> bool:
+    """Whether a greedy policy may miss the episode's end although its values are right."""
+    return agent.gamma == 1 and agent.task.can_terminate and agent.estimand is not Estimand.AVERAGE_Q
 
 
 def enumerations(env: gym.Env[Any, Any]) -> list[Enumerate]:

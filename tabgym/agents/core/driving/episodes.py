@@ -13,7 +13,6 @@ TOTAL_REWARD = 1, 1
 RECORDED, TO_RECORD = (0, 0), (0, 1)
 WINDOW = 100
 """As in Stable-Baselines3, so that the curves overlay."""
-LEAST_ROOM = 1024
 _ONES = np.ones(WINDOW)
 
 
@@ -33,20 +32,6 @@ def new_record(rows: Any = (), room: int = 0) -> Floats:
     record = np.zeros((1 + len(rows) + room, 2))
     record[0], record[1 : 1 + len(rows)] = len(rows), np.reshape(rows, (-1, 2))
     return record
-
-
-def recorded(episodes: Episodes) -> Floats:
-    """(n, 2): the return and length of each recorded episode."""
-    return episodes.record[1 : 1 + int(episodes.record[RECORDED])]
-
-
-def recording(episodes: Episodes, more: int) -> Episodes:
-    """Ask for the next episodes to be recorded: `more` of them, or as many as it is prudent to make room for."""
-    done = int(episodes.record[RECORDED])
-    if min(more, LEAST_ROOM) >= len(episodes.record) - done:
-        episodes = episodes._replace(record=new_record(recorded(episodes), max(done, LEAST_ROOM)))
-    episodes.record[TO_RECORD] = min(done + more, len(episodes.record) - 1)
-    return episodes
 
 
 def new_episodes(n_states: int) -> Episodes:
