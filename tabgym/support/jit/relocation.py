@@ -5,7 +5,7 @@ the caller keeps the arrays alive.
 """
 
 import itertools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -37,31 +37,65 @@ def _walk(items: tuple[Any, ...], layout: list[Any], addresses: list[int]) -> No
             layout.append(item if isinstance(item, np.number | np.bool_ | str) else id(item))
 
 
+def short_rows(value: Any, longest: int) -> tuple[int, ...]:
+    """For each array in a nested tuple, the length of its rows. It is 0 if there are none, or they exceed `longest`."""
+    if isinstance(value, tuple):
+        return tuple(width for item in value for width in short_rows(item, longest))
+    if not isinstance(value, np.ndarray):
+        return ()
+    return (value.shape[-1] if value.ndim > 1 and value.shape[-1] <= longest else 0,)
+
+
+def _edit_arrays(context: Any, builder: Any, kind: Any, value: Any, edit: Callable[[Any, int], None]) -> Any:
+    """Generate a copy of a borrowed value, in which `edit(array, position)` has changed each array's fields."""
+    positions = itertools.count()
+
+    def edited(kind: Any, item: Any) -> Any:
+        if isinstance(kind, types.Array):
+            edit(array := context.make_array(kind)(context, builder, item), next(positions))
+            return array._getvalue()
+        if isinstance(kind, types.BaseTuple):
+            for i, field in enumerate(kind):
+                item = builder.insert_value(item, edited(field, builder.extract_value(item, i)), i)
+            return item
+        context.nrt.incref(builder, kind, item)
+        return item
+
+    return edited(kind, value)
+
+
 def _relocate(context: Any, value: Any, addresses: Any) -> Any:
     """A borrowed value, with its arrays at the addresses that `locate` gave for another with the same layout."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         row = context.make_array(addresses)(context, builder, args[1]).data
-        columns = itertools.count()
 
-        def moved(kind: Any, item: Any) -> Any:
-            if isinstance(kind, types.Array):
-                array = context.make_array(kind)(context, builder, item)
-                address = builder.load(builder.gep(row, [context.get_constant(types.intp, next(columns))]))
-                # LLVM may then load it only where it is used.
-                address.set_metadata("invariant.load", builder.module.add_metadata([]))
-                array.data = builder.inttoptr(address, array.data.type)
-                return array._getvalue()
-            if isinstance(kind, types.BaseTuple):
-                for i, field in enumerate(kind):
-                    item = builder.insert_value(item, moved(field, builder.extract_value(item, i)), i)
-                return item
-            context.nrt.incref(builder, kind, item)
-            return item
+        def move(array: Any, position: int) -> None:
+            address = builder.load(builder.gep(row, [context.get_constant(types.intp, position)]))
+            # LLVM may then load it only where it is used.
+            address.set_metadata("invariant.load", builder.module.add_metadata([]))
+            array.data = builder.inttoptr(address, array.data.type)
 
-        return moved(value, args[0])
+        return _edit_arrays(context, builder, value, args[0], move)
 
     return value(value, addresses), generate
 
 
+def _with_widths(context: Any, value: Any, widths: Any) -> Any:
+    """A borrowed value whose `short_rows` are the constant `widths`. Loops over those rows can then be unrolled."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def fix(array: Any, position: int) -> None:
+            if (last := array.shape.type.count - 1) > 0:
+                width = builder.extract_value(args[1], position)
+                known = builder.icmp_signed("!=", width, width.type(0))
+                width = builder.select(known, width, builder.extract_value(array.shape, last))
+                array.shape = builder.insert_value(array.shape, width, last)
+
+        return _edit_arrays(context, builder, value, args[0], fix)
+
+    return value(value, widths), generate
+
+
 relocate = intrinsic(_relocate)
+with_widths = intrinsic(_with_widths)

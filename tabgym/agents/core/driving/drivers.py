@@ -23,7 +23,7 @@ from tabgym.errors import ModelError
 from tabgym.mdp.build.gym_wrappers import is_inert, time_limit, wrappers
 from tabgym.support import interrupts
 from tabgym.support.arrays import Ints
-from tabgym.support.jit.relocation import locate
+from tabgym.support.jit.relocation import locate, short_rows
 
 if TYPE_CHECKING:
     from tabgym.agents.core.online import OnlineAgent
@@ -33,8 +33,6 @@ LARGE_MODEL = 2**15
 """From so many outcomes on, a step waits for memory longer than taking turns and prefetching cost."""
 SIMULATOR_BATCH = 2**15
 """The most samples of a simulator that are held before they are counted."""
-IN_TURN, IN_TURN_IF_LARGE = 4, 16
-"""How many agents take their steps in turn."""
 
 
 def driver_for(agent: OnlineAgent) -> Driver:
@@ -110,14 +108,12 @@ class CompiledDriver(Driver):
         known = self._prepared
         if known is None or known.tables is not agent.tables or known.episodes is not agent._episodes:
             large = len(self._seen) >= LARGE_MODEL
-            shape = np.shape(getattr(agent.tables, "q", 0))
-            width = shape[1] if shape == agent.task.available.shape and shape[1] <= WIDEST_UNROLLED else 0
-            loop = loops.table_loop(agent.rule, agent.tables.__class__, width, large)
             context, model = (*context_of(agent), self._place(agent, large)), self._model()
+            widths = short_rows((context, model), WIDEST_UNROLLED)
+            loop = loops.table_loop(agent.rule, agent.tables.__class__, widths, large)
             layout, addresses = locate(context)
-            turns = np.empty(IN_TURN_IF_LARGE if large else IN_TURN, np.int64)
             known = self._prepared = Prepared(
-                functools.partial(loop, context, model, turns),
+                functools.partial(loop, context, model),
                 (loop, id(model.alias), model.time_limit, model.resets, layout),
                 np.array(addresses, np.int64),
                 agent.tables,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tabgym.envs.dynamics import ELAPSED, STREAM
+from tabgym.envs.dynamics import ELAPSED, STATE, STREAM
 from tabgym.mdp.sampler import ARRIVALS, REWARD
 from tabgym.support.arrays import Array, Bools, Floats, Ints
 from tabgym.support.categorical import draw
@@ -80,8 +80,9 @@ def restart(env: TableView, place: Place, state: int) -> Any:
 
 
 @inline
-def update_env(place: Place, elapsed: float) -> None:
+def update_env(place: Place, state: int, elapsed: float) -> None:
     """Leave the env where `env.step` would have left it."""
+    place.env_state[STATE] = state
     place.env_state[ELAPSED] = elapsed
     for field in range(len(place.env_state)):
         place.envs_own_state[field] = place.env_state[field]

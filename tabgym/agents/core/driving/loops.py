@@ -20,100 +20,112 @@ from tabgym.agents.core.schedules import tick
 from tabgym.envs.dynamics import STATE
 from tabgym.support.fingerprints import fingerprint
 from tabgym.support.jit import borrow, inline, kernel
-from tabgym.support.jit.relocation import relocate
+from tabgym.support.jit.relocation import relocate, with_widths
 
 RUNNING, PAUSED, RECORD_FULL, BAD_ACTION, BAD_RESULT = 0, 1, 2, 4, 8
 """The flags of a status."""
-WANTED, DONE, STATUS, ACTION, OUTCOME = range(5)
-"""The columns of `progress`."""
-NOT_DRAWN = -1
+IN_TURN, IN_TURN_IF_LARGE = 4, 16
+"""How many agents take their steps in turn."""
+WANTED, DONE, STATUS, CURRENT, ACTION, OUTCOME = COLUMNS = range(6)
+"""The columns of `progress`. The last three hold the step under way: its state, its action and its outcome."""
 
 
 def new_progress(steps: Any) -> Any:
     """A table of progress, with one row per entry of `steps`."""
-    progress = np.zeros((len(steps), 5), np.int64)
-    progress[:, WANTED], progress[:, OUTCOME] = steps, NOT_DRAWN
+    progress = np.zeros((len(steps), len(COLUMNS)), np.int64)
+    progress[:, WANTED] = steps
     return progress
 
 
 @functools.cache
-def table_loop(rule: Rule, tables_type: Any, width: int, large: bool) -> Callable[..., None]:
-    """`loop(context, model, turns, addresses, progress)` runs agents on one model, `len(turns)` of them in turn.
+def table_loop(rule: Rule, tables_type: Any, widths: tuple[int, ...], large: bool) -> Callable[..., None]:
+    """`loop(context, model, addresses, progress)` runs agents on one model, several of them in turn.
 
-    A step is one chain of dependent instructions, so the processor has room for other agents' beside it. On a
-    `large` model, where steps wait for memory, the agents take turns at each stage of a step, and prefetch what
-    their next stage will read.
+    A step is one chain of dependent instructions, so the processor has room for other agents' beside it. The agents
+    take turns at each stage of a step. On a `large` model, where steps wait for memory, they prefetch what their
+    next stage will read.
 
-    `context` is one agent's, and `addresses` has a row for each. `turns` is room to work in. A `width` other than 0
-    promises that the table `q` has so many columns, which lets loops over them unroll.
+    `context` is one agent's, and `addresses` has a row for each. `widths` is `short_rows((context, model))`.
     """
     act, update = rule
-    columns = _columns_of_q if width else _no_columns
     draw = env_views.prefetch_draw if large else env_views.draw_outcome
     finish_draws = _finish_draws if large else _no_draws
+    in_turn = IN_TURN_IF_LARGE if large else IN_TURN
 
-    def run(context: Any, model: Any, turns: Any, addresses: Any, progress: Any) -> None:
-        like, model, turns, addresses, progress = borrow((context, model, turns, addresses, progress))
-        if width and not columns(tables_type(*like[0])) == model.n_actions == width:
-            return
-        count = _next_in_turn(progress, turns)
-        while count:
-            stopped = False
-            for turn in range(count):
-                own = progress[index(turns[turn])]
-                fields, rates, episodes, rng, place = relocate(like, addresses[index(turns[turn])])
-                t, state = tables_type(*fields), index(place.env_state[STATE])
-                if own[OUTCOME] != NOT_DRAWN:
+    def run(context: Any, model: Any, addresses: Any, progress: Any) -> None:
+        like, model = with_widths(borrow((context, model)), widths)
+        addresses, progress = borrow((addresses, progress))
+        while True:
+            first, end, rounds = _next_in_turn(progress, in_turn)
+            if not rounds:
+                return
+            for row in range(first, end):
+                progress[row, CURRENT] = relocate(like, addresses[row])[4].env_state[STATE]
+            last = end
+            done = 0
+            while done < rounds:
+                done += 1
+                for row in range(first, end):
+                    own = progress[row]
+                    fields, _, _, rng, place = relocate(like, addresses[row])
+                    state = index(own[CURRENT])
+                    action = own[ACTION] = act(tables_type(*fields), state, rng)
+                    if not env_views.is_available(model, state, action):
+                        own[STATUS] = BAD_ACTION
+                        last, rounds = row, done
+                        break
+                    own[OUTCOME] = draw(model, place, state, action)
+                finish_draws(like, model, addresses, progress, first, last)
+                for row in range(first, last):
+                    own = progress[row]
+                    fields, rates, episodes, rng, place = relocate(like, addresses[row])
+                    t, state = tables_type(*fields), index(own[CURRENT])
                     s2, reward, terminated = env_views.take(model, place, np.uint64(own[OUTCOME]))
                     truncated = episodes.recent[0, LENGTH] + 1 >= model.time_limit
                     paused = update(t, state, index(own[ACTION]), reward, s2, terminated, truncated, rng)
                     status = count_step(rates, episodes, reward, s2, terminated, truncated, bool(paused))
-                    state = env_views.restart(model, place, s2) if terminated or truncated else s2
-                    place.env_state[STATE] = state
-                    own[DONE] += 1
-                else:
-                    status = RUNNING
-                if status == RUNNING and own[DONE] < own[WANTED]:
-                    action = own[ACTION] = act(t, state, rng)
-                    if env_views.is_available(model, state, action):
-                        own[OUTCOME] = draw(model, place, state, action)
-                        continue
-                    status = BAD_ACTION
-                own[STATUS], stopped = status, True
-                env_views.update_env(place, episodes.recent[0, LENGTH])
-            finish_draws(like, model, turns[:count], addresses, progress)
-            if stopped:
-                count = _next_in_turn(progress, turns)
+                    own[CURRENT] = env_views.restart(model, place, s2) if terminated or truncated else s2
+                    if status != RUNNING:
+                        own[STATUS], rounds = status, done
+            for row in range(first, end):
+                # From a bad action on, the agents have missed the last round.
+                progress[row, DONE] += done - (row >= last)
+                _, _, episodes, _, place = relocate(like, addresses[row])
+                env_views.update_env(place, progress[row, CURRENT], episodes.recent[0, LENGTH])
 
     return _compile(run)
 
 
 @inline
-def _next_in_turn(progress: Any, turns: Any) -> int:
-    """Fill `turns` with the first rows that have steps left, and return their number."""
-    count = 0
+def _next_in_turn(progress: Any, most: int) -> tuple[Any, Any, int]:
+    """The first range of up to `most` rows that all have steps left, and the fewest that any of them has.
+
+    A list of rows in place of a range would put two more loads at the head of each chain, which costs a tenth.
+    """
+    first = end = fewest = 0
     for row in range(len(progress)):
-        if progress[row, DONE] < progress[row, WANTED] and progress[row, STATUS] == RUNNING:
-            turns[count] = row
-            count += 1
-            if count == len(turns):
-                break
-    return count
+        left = progress[row, WANTED] - progress[row, DONE]
+        if left > 0 and progress[row, STATUS] == RUNNING and end - first < most:
+            fewest = left if end == first or left < fewest else fewest
+            end += 1
+        elif end > first:
+            break
+        else:
+            first = end = row + 1
+    return np.uint64(first), np.uint64(end), fewest
 
 
 @inline
-def _finish_draws(like: Any, model: Any, turns: Any, addresses: Any, progress: Any) -> None:
-    for row in turns:
-        own = progress[index(row)]
-        if own[DONE] < own[WANTED] and own[STATUS] == RUNNING:
-            place = relocate(like, addresses[index(row)])[4]
-            outcome = env_views.draw_outcome(model, place, index(place.env_state[STATE]), own[ACTION])
-            env_views.prefetch_arrival(model, place, own[OUTCOME], outcome, len(turns) == 1)
-            own[OUTCOME] = outcome
+def _finish_draws(like: Any, model: Any, addresses: Any, progress: Any, first: int, end: int) -> None:
+    for row in range(first, end):
+        own, place = progress[row], relocate(like, addresses[row])[4]
+        outcome = env_views.draw_outcome(model, place, index(own[CURRENT]), own[ACTION])
+        env_views.prefetch_arrival(model, place, own[OUTCOME], outcome, end - first == 1)
+        own[OUTCOME] = outcome
 
 
 @inline
-def _no_draws(like: Any, model: Any, turns: Any, addresses: Any, progress: Any) -> None:
+def _no_draws(like: Any, model: Any, addresses: Any, progress: Any, first: int, end: int) -> None:
     pass
 
 
@@ -188,21 +200,12 @@ def count_step(
     """Advance the schedules and the episode under way, after an update. Returns a status."""
     episodes.recent[0, RETURN] += reward
     episodes.recent[0, LENGTH] += 1
-    for rate in rates:
-        tick(rate, terminated or truncated)
+    if rates is not None:
+        for rate in rates:
+            tick(rate, terminated or truncated)
     if terminated or truncated:
         return PAUSED * paused | RECORD_FULL * close_episode(episodes, next_state, terminated)
     return PAUSED * paused
-
-
-@inline
-def _columns_of_q(t: Any) -> Any:
-    return t.q.shape[1]
-
-
-@inline
-def _no_columns(t: Any) -> int:
-    return 0
 
 
 def _compile(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ import numpy as np
 from tabgym.agents.core.driving.episodes import LENGTH
 from tabgym.agents.core.driving.loops import count_step, single_steps
 from tabgym.agents.core.rule import Rule
-from tabgym.agents.core.schedules import as_rate, timed_rates_in
+from tabgym.agents.core.schedules import timed_rates_in
 from tabgym.envs.base import TabularEnv
 from tabgym.envs.trust import described_core
 from tabgym.mdp.build.gym_wrappers import allowed_actions, table_holder, wrappers
@@ -25,13 +25,12 @@ if TYPE_CHECKING:
     from tabgym.agents.core.online import OnlineAgent
 
 BATCH = 4096
-NO_RATES = (as_rate("", 0, 0),)
-"""Numba cannot loop over an empty tuple."""
 
 
 def context_of(agent: OnlineAgent) -> tuple[Any, ...]:
     """What compiled code needs of an agent: its tables, timed schedules, episodes and random stream."""
-    return tuple(agent.tables), tuple(timed_rates_in(agent.tables)) or NO_RATES, agent._episodes, agent.rng
+    # Numba cannot loop over an empty tuple.
+    return tuple(agent.tables), tuple(timed_rates_in(agent.tables)) or None, agent._episodes, agent.rng
 
 
 def bound_act(rule: Rule, tables: Any, rng: Stream) -> Callable[[int], int]:
