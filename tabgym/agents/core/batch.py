@@ -34,8 +34,7 @@ class AgentBatch:
         self.diverged: dict[int, DivergenceError] = {}
         self._pace = Pace()
         self._others = [i for i, agent in enumerate(agents) if not _is_compiled(agent)]
-        self._cohorts: list[_Cohort] = []
-        self._grouped_without = -1
+        self._group()
 
     def advance(self, total: int) -> bool:
         """Learn for a fraction of a second towards `total` transitions each. Returns whether all are there."""

@@ -15,6 +15,7 @@ from tabgym.runs.execution.learner import Learner, Snapshot, snapshot_of
 from tabgym.runs.scoring.metrics import Checkpoint
 from tabgym.runs.scoring.scorer import ERRORS, Scorer
 from tabgym.support.arrays import Array, Floats
+from tabgym.support.garbage import collection_paused
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,9 @@ class SeedGroup:
         self.busy = True
         if not self.agents:
             alive = [seed for seed in self.seeds if seed not in self._divergence]
-            self.agents = {seed: job.learner.build(seed, self.snapshots.get(seed)) for seed in alive}
-            self._batch = AgentBatch(list(self.agents.values()))
+            with collection_paused():
+                self.agents = {seed: job.learner.build(seed, self.snapshots.get(seed)) for seed in alive}
+                self._batch = AgentBatch(list(self.agents.values()))
         self.snapshots = {}
         deadline = time.perf_counter() + seconds
 

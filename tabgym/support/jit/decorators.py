@@ -1,13 +1,13 @@
 """The decorators that compile hot loops."""
 
 import functools
-import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 import numba
 from numba.core.registry import CPUDispatcher
 
+from tabgym.support.garbage import collection_paused
 from tabgym.support.jit.cache import KernelCache
 from tabgym.support.jit.pipelines import CalleeCompiler, KernelCompiler
 
@@ -35,14 +35,8 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
                 "tabgym needs Numba's compiler: unset NUMBA_DISABLE_JIT. "
                 "To debug a rule of your own in Python, remove its `inline` decorators."
             )
-        # The compiler makes millions of objects that stay alive, so looking for garbage only costs time.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
+        with collection_paused():
             return super().compile(signature)
-        finally:
-            if collecting:
-                gc.enable()
 
 
 @overload

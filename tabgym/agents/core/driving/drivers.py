@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 
 from tabgym.agents.core.driving import loops
 from tabgym.agents.core.driving.env_views import Place, SimulatorView, TableView
-from tabgym.agents.core.driving.episodes import LENGTH, Episodes
+from tabgym.agents.core.driving.episodes import LENGTH
 from tabgym.agents.core.driving.loops import ACTION, BAD_ACTION, BAD_RESULT, DONE, STATUS
 from tabgym.agents.core.driving.stepper import BATCH, check_reward, context_of, refuse_action
 from tabgym.agents.core.env_state import described_simulator, read_state, write_state
@@ -72,22 +72,30 @@ class Driver:
         return self.core.state, info
 
 
-class Prepared(NamedTuple):
-    """An agent's compiled loop, bound to its model.
+class Prepared:
+    """An agent's arrays and its model, as its compiled loop takes them.
 
     Attributes:
-        run: `run(addresses, progress)` runs any agents of this `kind`, with one row of each table per agent.
         kind: All that the loop takes for granted of an agent.
         addresses: Where this agent's arrays lie.
         tables: The agent's tables, which must not have been replaced since.
         episodes: Likewise, its record of episodes.
     """
 
-    run: Callable[[Ints, Ints], None]
-    kind: Hashable
-    addresses: Ints
-    tables: Any
-    episodes: Episodes
+    def __init__(self, agent: OnlineAgent, place: Place, model: TableView, large: bool) -> None:
+        self.tables, self.episodes = agent.tables, agent._episodes
+        self._rule, self._large = agent.rule, large
+        self._arguments = (*context_of(agent), place), model
+        layout, addresses = locate(self._arguments[0])
+        self.addresses = np.array(addresses, np.int64)
+        self.kind = agent.rule, type(agent.tables), id(model.alias), model.time_limit, model.resets, layout
+
+    @functools.cached_property
+    def run(self) -> Callable[[Ints, Ints], None]:
+        """`run(addresses, progress)` runs any agents of this `kind`, with one row of each table per agent."""
+        widths = short_rows(self._arguments, WIDEST_UNROLLED)
+        loop = loops.table_loop(self._rule, type(self.tables), widths, self._large)
+        return functools.partial(loop, *self._arguments)
 
 
 class CompiledDriver(Driver):
@@ -108,17 +116,7 @@ class CompiledDriver(Driver):
         known = self._prepared
         if known is None or known.tables is not agent.tables or known.episodes is not agent._episodes:
             large = len(self._seen) >= LARGE_MODEL
-            context, model = (*context_of(agent), self._place(agent, large)), self._model()
-            widths = short_rows((context, model), WIDEST_UNROLLED)
-            loop = loops.table_loop(agent.rule, agent.tables.__class__, widths, large)
-            layout, addresses = locate(context)
-            known = self._prepared = Prepared(
-                functools.partial(loop, context, model),
-                (loop, id(model.alias), model.time_limit, model.resets, layout),
-                np.array(addresses, np.int64),
-                agent.tables,
-                agent._episodes,
-            )
+            known = self._prepared = Prepared(agent, self._place(agent, large), self._model(), large)
         return known
 
     def _model(self) -> TableView:
