@@ -1,27 +1,40 @@
 """What the learners of a policy's values over linear features share."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import scipy.sparse as sp
 
+from tabgym.agents.prediction.features import (
+    Features,
+    are_disjoint,
+    by_state,
+    checked_features,
+    drop_faded,
+    live_features,
+    peaks,
+    unit_scale,
+)
 from tabgym.agents.prediction.off_policy import OffPolicyEvaluator
 from tabgym.inference.projection import feature_table
 from tabgym.inference.regression.whitening import row_whitener
 from tabgym.support import checks
-from tabgym.support.arrays import Floats, Ints, read_only
+from tabgym.support.arrays import Array, Floats, Ints
 from tabgym.support.categorical import Categorical, from_rows
 
-NEGLIGIBLE = 1e-150
-"""A trace below this is dropped, since arithmetic on subnormal numbers is very slow."""
+NEGLIGIBLE = 1e-20
+"""A trace is dropped below this share of the least feature's peak, so that few of many sparse features have one."""
 
 
 class Tables(NamedTuple):
     """The features, their trace and the policy. What an algorithm learns is its `memory`."""
 
-    phi: Floats
+    phi: Features
     trace: Floats
+    live: Ints | None
+    least_trace: float
     gamma: float
     lam: float
     ratios: Floats
@@ -36,7 +49,7 @@ class LinearPredictionAgent(OffPolicyEvaluator):
     Its limit is `tg.planners.projected_fixed_point`, which gives the true values if the features can express them.
 
     Args:
-        features: An (S, d) table with each state's features; one-hot by default.
+        features: An (S, d) table with each state's features, dense or sparse; one-hot by default.
         lam: The traces decay by gamma * lam per step.
     """
 
@@ -53,11 +66,9 @@ class LinearPredictionAgent(OffPolicyEvaluator):
     ) -> None:
         super().__init__(env, policy, **options)
         n_states, lam = self.task.n_states, checks.number("lam", lam, 0, 1)
-        self.features = feature_table(sp.eye_array(n_states) if features is None else features, n_states)
-        trace = np.zeros(self.features.shape[1])
-        self.tables = Tables(
-            self.features, trace, self.gamma, lam, self.ratios, *from_rows(self.behaviour_policy), 0
-        )
+        self.features = checked_features(sp.eye_array(n_states) if features is None else features, n_states)
+        policy_tables = from_rows(self.behaviour_policy)
+        self.tables = Tables(*_feature_tables(self.features), self.gamma, lam, self.ratios, *policy_tables, 0)
 
     @property
     def weights(self) -> Floats:
@@ -71,6 +82,15 @@ class LinearPredictionAgent(OffPolicyEvaluator):
 
     def forget_episode(self) -> None:
         self.tables.trace[:] = 0
+        drop_faded(self.tables.trace, self.tables.live)
+
+    def restore_state(self, stored: Mapping[str, Array]) -> None:
+        # These two follow from the rest, and older files lack them.
+        t = self.tables
+        super().restore_state(
+            {**stored, "tables.live": t.live, "tables.least_trace": np.array(t.least_trace)}
+        )
+        self.tables = self.tables._replace(live=live_features(t.phi, self.tables.trace))
 
 
 class IncrementalLinearAgent(LinearPredictionAgent):
@@ -97,23 +117,37 @@ class IncrementalLinearAgent(LinearPredictionAgent):
         if given.shape not in ((), (d,)):
             raise ValueError(f"initial_weights has shape {given.shape}, but must be a number or ({d},)")
         self._first_weights = np.full(d, given)
-        self._basis = np.eye(d)
+        self._basis: Any = sp.eye_array(d)
+        self._phi = self.features
         if checks.choice("normalise", normalise, (True, False)):
-            self._basis = _normal_basis(self.features)
-            if given.any():  # the same values, in the new basis
-                phi = self.features @ self._basis
-                self._first_weights = np.linalg.lstsq(phi, self.features @ self._first_weights)[0]
-        self.tables = self.tables._replace(phi=read_only(self.features @ self._basis))
+            self._normalise()
+            self.tables = Tables(*_feature_tables(self._phi), *self.tables[4:])
+
+    def _normalise(self) -> None:
+        """Change to an orthogonal basis, in which the first weights give the same values."""
+        features, first = self.features, self._first_weights
+        if are_disjoint(features):
+            scale = unit_scale(features)
+            self._basis = sp.diags_array(scale)
+            self._phi = (features @ self._basis).tocsr()
+            self._first_weights = first / np.where(scale > 0, scale, np.inf)
+        else:
+            features = feature_table(features, self.task.n_states)
+            self._basis = _normal_basis(features)
+            self._phi = features @ self._basis
+            if first.any():
+                self._first_weights = np.linalg.lstsq(self._phi, features @ first)[0]
 
     @property
     def weights(self) -> Floats:
         return np.asarray(self._basis @ self.tables.memory.w)
 
 
-def unit_scale(phi: Floats) -> Floats:
-    """Factors that make the features' peaks equal, and the longest row's length 1."""
-    scale = 1 / np.where(phi.any(axis=0), np.abs(phi).max(axis=0), np.inf)
-    return np.asarray(scale / (np.linalg.norm(phi * scale, axis=1).max() or 1))
+def _feature_tables(table: Any) -> tuple[Features, Floats, Ints | None, float]:
+    """The first fields of `Tables`."""
+    phi, trace, largest = by_state(table), np.zeros(table.shape[1]), peaks(table)
+    least_trace = NEGLIGIBLE * float(largest.min(where=largest > 0, initial=1))
+    return phi, trace, live_features(phi, trace), least_trace
 
 
 def _normal_basis(phi: Floats) -> Floats:

@@ -9,7 +9,17 @@ from tabgym.agents.core.rule import Rule
 from tabgym.agents.core.schedules import VISITS, Rate, Schedule, step_size, value_at
 from tabgym.agents.core.traces import trace_cap
 from tabgym.agents.prediction.base import act
-from tabgym.agents.prediction.linear import NEGLIGIBLE, IncrementalLinearAgent, Tables, unit_scale
+from tabgym.agents.prediction.features import (
+    Features,
+    add_to_trace,
+    drop_faded,
+    eligible,
+    entry,
+    error_term,
+    n_eligible,
+    unit_scale,
+)
+from tabgym.agents.prediction.linear import IncrementalLinearAgent, Tables
 from tabgym.support.arrays import Floats
 from tabgym.support.jit import inline
 from tabgym.support.streams import Stream
@@ -37,20 +47,25 @@ def update(
     discount = 0.0 if terminated else t.gamma
     error = r
     _count_uses(m, t.phi, s)
-    for j in range(len(m.w)):
-        error += (discount * t.phi[s2, j] - t.phi[s, j]) * m.w[j]
+    for i in range(t.phi.values.shape[1]):
+        j, x = entry(t.phi, s, i)
+        add_to_trace(t.trace, t.live, j, m.step_sizes[j] * x)
+        error += error_term(t.phi, s, s2, i, discount, m.w)
     decay = 0.0 if terminated or truncated else t.gamma * t.lam
     ratio = t.ratios[s, a]
-    for j in range(len(m.w)):
-        z = min(max(ratio * (t.trace[j] + m.step_sizes[j] * t.phi[s, j]), -m.most), m.most)
+    for i in range(n_eligible(t.trace, t.live)):
+        j = eligible(t.live, i)
+        z = min(max(ratio * t.trace[j], -m.most), m.most)
         m.w[j] += error * z
-        t.trace[j] = decay * z if abs(z) > NEGLIGIBLE else 0.0
+        t.trace[j] = decay * z if abs(z) > t.least_trace else 0.0
+    drop_faded(t.trace, t.live)
 
 
 @inline
-def _count_uses(m: Memory, phi: Floats, s: int) -> None:
-    for j in range(len(m.w) if m.alpha.power else 0):
-        use = m.use_per_square[j] * phi[s, j] ** 2
+def _count_uses(m: Memory, phi: Features, s: int) -> None:
+    for i in range(phi.values.shape[1] if m.alpha.power else 0):
+        j, x = entry(phi, s, i)
+        use = m.use_per_square[j] * x**2
         m.uses[j] += use
         # A power costs more than the whole update, so fractions of a use wait until they add 1%.
         if use == 1 or m.alpha.clock != VISITS or m.uses[j] > m.stale_at[j]:
@@ -85,7 +100,7 @@ class LinearTD(IncrementalLinearAgent):
     ) -> None:
         super().__init__(env, policy, **options)
         rate, d = step_size(alpha, self.gamma), self.features.shape[1]
-        by_feature = np.full(d, rate.start), np.zeros(d), np.ones(d), unit_scale(self.tables.phi) ** 2
+        by_feature = np.full(d, rate.start), np.zeros(d), np.ones(d), unit_scale(self._phi) ** 2
         self.remember(Memory(self._first_weights.copy(), rate, *by_feature, self._trace_cap(rate)))
 
     def _trace_cap(self, rate: Rate) -> float:

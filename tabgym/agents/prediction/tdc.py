@@ -9,9 +9,10 @@ import numpy as np
 from tabgym.agents.core.rule import Rule
 from tabgym.agents.core.schedules import Decay, Rate, Schedule, as_rate, step_size, value_at
 from tabgym.agents.prediction.base import act
+from tabgym.agents.prediction.features import add_features, entry, error_term
 from tabgym.agents.prediction.linear import IncrementalLinearAgent, Tables
 from tabgym.support import checks
-from tabgym.support.arrays import Floats, Ints
+from tabgym.support.arrays import Array, Floats, Ints
 from tabgym.support.jit import inline
 from tabgym.support.streams import Stream
 
@@ -20,10 +21,11 @@ RECENCY = 5
 
 
 class Memory(NamedTuple):
-    """The weights `w`, their running mean, and the weights `h` that predict the TD error from the features."""
+    """The weights `w`, and the weights `h` that predict the TD error from the features."""
 
     w: Floats
-    mean_w: Floats
+    lag: Floats
+    """`w` less its running mean, times `_mass`. Unlike the mean, it changes only where `w` does."""
     h: Floats
     alpha: Rate
     beta: Rate
@@ -35,18 +37,29 @@ def update(
     t: Tables, s: int, a: int, r: float, s2: int, terminated: bool, truncated: bool, rng: Stream
 ) -> None:
     """w += alpha ratio (error phi - gamma phi' (h . phi)), and h += beta ratio (error - h . phi) phi."""
-    w, mean_w, h, alpha, beta, steps = t.memory
+    w, lag, h, alpha, beta, steps = t.memory
+    mass = _mass(steps[0])
     steps[0] += 1
-    discount, error, expected_error = 0.0 if terminated else t.gamma, r, 0.0
-    for j in range(len(w)):
-        error += (discount * t.phi[s2, j] - t.phi[s, j]) * w[j]
-        expected_error += t.phi[s, j] * h[j]
+    discount = 0.0 if terminated else t.gamma
+    error, expected_error = r, 0.0
+    for i in range(t.phi.values.shape[1]):
+        j, x = entry(t.phi, s, i)
+        error += error_term(t.phi, s, s2, i, discount, w)
+        expected_error += x * h[j]
     w_step, h_step = value_at(alpha, steps[0]) * t.ratios[s, a], value_at(beta, steps[0]) * t.ratios[s, a]
-    share = RECENCY / (steps[0] + RECENCY - 1)
-    for j in range(len(w)):
-        w[j] += w_step * (error * t.phi[s, j] - discount * expected_error * t.phi[s2, j])
-        mean_w[j] += share * (w[j] - mean_w[j])
-        h[j] += h_step * (error - expected_error) * t.phi[s, j]
+    for state, size in ((np.int64(s), w_step * error), (np.int64(s2), -w_step * discount * expected_error)):
+        add_features(t.phi, state, size, w)
+        add_features(t.phi, state, size * mass, lag)
+    add_features(t.phi, s, h_step * (error - expected_error), h)
+
+
+@inline
+def _mass(steps: int) -> float:
+    """The total weight of so many steps in the running mean, up to a constant factor."""
+    mass = 1.0
+    for k in range(RECENCY):
+        mass *= steps + k
+    return mass
 
 
 class TDC(IncrementalLinearAgent):
@@ -96,12 +109,19 @@ class TDC(IncrementalLinearAgent):
             self.record_setting("beta", beta := Decay(2 * start, 0.51, delay=20_000 * d, by="steps"))
         rates = step_size(alpha, self.gamma), as_rate("beta", beta, self.gamma)
         first = self._first_weights
-        self.remember(Memory(first.copy(), first.copy(), np.zeros(d), *rates, np.zeros(1, np.int64)))
+        self.remember(Memory(first.copy(), np.zeros(d), np.zeros(d), *rates, np.zeros(1, np.int64)))
 
     @property
     def weights(self) -> Floats:
         memory = self.tables.memory
-        return np.asarray(self._basis @ (memory.mean_w if self._reports_mean else memory.w))
+        lag = memory.lag / (_mass(memory.steps[0]) or 1) if self._reports_mean else 0.0
+        return np.asarray(self._basis @ (memory.w - lag))
+
+    def restore_state(self, stored: Mapping[str, Array]) -> None:
+        if "tables.memory.mean_w" in stored:  # as older files have it
+            w, mean, steps = (stored[f"tables.memory.{name}"] for name in ("w", "mean_w", "steps"))
+            stored = {**stored, "tables.memory.lag": (w - mean) * _mass(steps[0])}
+        super().restore_state(stored)
 
     def change_setting(self, name: str, value: Any) -> None:
         if name not in ("alpha", "beta"):

@@ -1,10 +1,12 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
 import tabgym as tg
+from tabgym.agents.prediction import features
 from tabgym.agents.prediction.linear_td import LinearTD
 from tabgym.agents.prediction.lstd import LSTD
 from tabgym.planners.projected import projected_fixed_point
@@ -101,3 +103,80 @@ def test_divergence_and_bad_features_are_reported():
     with pytest.raises(ValueError, match="nan"):
         LSTD(env, features=np.full(5, np.nan))
     assert not LSTD(env, features=np.zeros(5)).learn(10).v.any()
+
+
+def tiles(kind, n_states=60):
+    """Sparse features of uneven sizes: one per state, one per pair of states, or both. Some are never used."""
+    sizes = np.random.default_rng(0).uniform(-2, 2, (2, n_states, 1))
+    fine, coarse = sizes * [np.eye(n_states), np.eye(n_states)[np.arange(n_states) // 2]]
+    fine[3] = 0
+    return {"one-hot": fine, "aggregated": coarse, "overlapping": np.c_[fine, coarse]}[kind]
+
+
+@pytest.mark.parametrize("table", ["one-hot", "aggregated", "overlapping"])
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (LinearTD, {"initial_weights": 1}),
+        (LinearTD, {"normalise": False, "alpha": 0.01}),
+        (tg.agents.TDC, {"initial_weights": 1}),
+        (tg.agents.TDC, {"normalise": False, "alpha": 0.01, "average": True}),
+        (LSTD, {}),
+        (LSTD, {"lam": 0.5}),
+    ],
+)
+def test_sparse_features_learn_what_dense_ones_do(kind, settings, table, monkeypatch, tmp_path):
+    env = tg.envs.EpisodicEnv(tg.problems.garnet(60, 2, 3, gamma=0.9), 150)
+    settings = settings | {"policy": np.tile([0.6, 0.4], (60, 1)), "behaviour": "uniform", "seed": 0}
+    whole = kind(env, features=sp.coo_array(tiles(table)), **settings).learn(2000)
+    kind(env, features=tiles(table), **settings).learn(1000).save(tmp_path / "sparse.npz")
+    resumed = kind.load(tmp_path / "sparse.npz", env).learn(1000)
+    assert sp.issparse(resumed.features)
+    np.testing.assert_array_equal(resumed.weights, whole.weights)
+
+    monkeypatch.setattr(features, "SPARSE_BELOW", 0)
+    dense = kind(env, features=tiles(table), **settings).learn(1000)
+    dense.save(tmp_path / "dense.npz")
+    assert whole.weights == pytest.approx(dense.learn(1000).weights, abs=1e-9)
+    monkeypatch.undo()
+    assert kind.load(tmp_path / "dense.npz", env).learn(1000).weights == pytest.approx(
+        whole.weights, abs=1e-9
+    )
+
+
+@pytest.mark.parametrize(("gamma", "steps"), [(0.99, 1000), (0.99, 20_000), (1, 20_000)])
+def test_lstd_on_many_states_solves_its_equations_as_a_dense_solver_does(gamma, steps):
+    env = Recorder(tg.problems.garnet(500, 2, 3).replace(gamma=gamma, start=np.full(500, 1 / 500)))
+    agent = LSTD(env, seed=0).learn(steps)
+    A, b = np.zeros((500, 500)), np.zeros(500)
+    for s, s2, r, *_ in env.log:
+        A[s, s] += 1
+        A[s, s2] -= gamma
+        b[s] += r
+    visits = agent.visit_counts().sum(1)
+    scale = 1 / np.sqrt(np.where(visits > 0, visits, np.inf))
+    assert agent.v == pytest.approx(
+        scale * np.linalg.lstsq(scale[:, None] * A * scale, scale * b)[0], abs=1e-8
+    )
+
+
+@pytest.mark.parametrize("kind", [LSTD, LinearTD, tg.agents.TDC])
+def test_one_hot_features_need_no_square_table(kind):
+    n = 200_000
+    ring = tg.MDP.from_outcomes(
+        np.c_[np.arange(n), np.zeros(n), (np.arange(n) + 1) % n, np.ones((n, 2))], 0.5
+    )
+    v = kind(tg.envs.EpisodicEnv(ring.replace(start=np.eye(1, n)[0])), seed=0).learn(1000).v
+    assert (v[:1000] > 0).all()
+    assert not v[1001:].any()
+
+
+def test_a_file_with_tdc_s_mean_weights_opens():
+    def new():
+        return tg.agents.TDC(tg.envs.EpisodicEnv(mixing_mdp()), normalise=False, seed=0)
+
+    agent, restored = new().learn(100), new()
+    stored = agent.export_state() | {"tables.memory.mean_w": agent.weights}
+    del stored["tables.memory.lag"], stored["tables.least_trace"]
+    restored.restore_state(stored)
+    assert restored.learn(100).weights == pytest.approx(agent.learn(100).weights)
