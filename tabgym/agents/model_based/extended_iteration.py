@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabgym.mdp.outcomes import Outcomes
-from tabgym.support.arrays import Bools, Floats, Ints, offsets_from_sizes, segment_ids
+from tabgym.support.arrays import Bools, Floats, Ints
 from tabgym.support.jit import borrow, kernel
 from tabgym.support.pacing import ENTRIES_PER_CALL
 
@@ -32,23 +32,43 @@ def extended_value_iteration(
     `reward` and `radius` are (S, A); a pair without outcomes needs a radius of 2. Probability may be moved to any of
     `states`. A terminating outcome leads to a state drawn in proportion to `starts`.
     """
-    arrival = np.where(model.terminated, len(states), model.next_state)
-    order = np.argsort(arrival, kind="stable")
-    offsets = offsets_from_sizes(np.bincount(arrival, minlength=len(states) + 1))
-    incoming = offsets, segment_ids(model.offsets)[order], model.probability[order]
-    ball = Ball(*incoming, np.minimum(radius.ravel() / 2, 1), reward.ravel(), states, starts / starts.sum())
+    movable = np.minimum(radius.ravel() / 2, 1)
+    incoming = _by_arrival(model, movable, len(states))
+    ball = Ball(*incoming, movable, reward.ravel(), states, starts / starts.sum())
+    reached = np.flatnonzero(np.diff(ball.offsets))
     u = np.zeros(len(states) + 1)
     q = np.empty(reward.size)
-    sweeps = min(1 + ENTRIES_PER_CALL // (len(arrival) + q.size), 1000)
+    sweeps = min(1 + ENTRIES_PER_CALL // (len(ball.pair) + q.size), 1000)
     # The iteration always ends, but with tiny radii on a periodic model only after very many sweeps.
     for _ in range(0, 10_000 + int(100 / accuracy), sweeps):
-        if converged := _iterate(ball, u, q, sweeps, accuracy):
+        if converged := _iterate(ball, reached, u, q, sweeps, accuracy):
             break
     return q.reshape(reward.shape), converged
 
 
 @kernel
-def _iterate(ball: Ball, u: Floats, q: Floats, sweeps: int, accuracy: float) -> bool:
+def _by_arrival(model: Outcomes, movable: Floats, n_states: int) -> tuple[Ints, Ints, Floats]:
+    """The first fields of a `Ball`, by a counting sort. It leaves out the pairs whose probability may all be moved.
+
+    The radii grow with the number of states, so on a large model that is nearly every pair.
+    """
+    ends = np.zeros(n_states + 3, np.int64)
+    for pair in range(len(movable)):
+        for row in range(model.offsets[pair], model.offsets[pair + 1] if movable[pair] < 1 else 0):
+            ends[2 + (n_states if model.terminated[row] else model.next_state[row])] += 1
+    for state in range(1, len(ends)):
+        ends[state] += ends[state - 1]
+    pairs, probability = np.empty(ends[-1], np.int64), np.empty(ends[-1])
+    for pair in range(len(movable)):
+        for row in range(model.offsets[pair], model.offsets[pair + 1] if movable[pair] < 1 else 0):
+            slot = 1 + (n_states if model.terminated[row] else model.next_state[row])
+            pairs[ends[slot]], probability[ends[slot]] = pair, model.probability[row]
+            ends[slot] += 1
+    return ends[:-1], pairs, probability
+
+
+@kernel
+def _iterate(ball: Ball, reached: Ints, u: Floats, q: Floats, sweeps: int, accuracy: float) -> bool:
     to_move = np.empty_like(q)
     b, u, q = borrow((ball, u, q))
     n_states = len(b.states)
@@ -61,7 +81,7 @@ def _iterate(ball: Ball, u: Floats, q: Floats, sweeps: int, accuracy: float) -> 
         # The most favourable model moves all that it may to the best state, taking it from the worst ones first.
         for pair in range(len(q)):
             q[pair], to_move[pair] = b.reward[pair] + b.movable[pair] * best_value, b.movable[pair]
-        for state in np.argsort(u):
+        for state in reached[np.argsort(u[reached])]:
             for i in range(b.offsets[state], b.offsets[state + 1]):
                 moved = min(b.probability[i], to_move[b.pair[i]])
                 to_move[b.pair[i]] -= moved

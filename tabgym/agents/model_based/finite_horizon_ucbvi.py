@@ -8,10 +8,11 @@ import numpy as np
 
 from tabgym.agents.control.common import learned_model
 from tabgym.agents.control.common.horizons import return_limits
-from tabgym.agents.control.common.learned_model import LINK, NEXT_STATE, TERMINATED, TIMES, Model
+from tabgym.agents.control.common.learned_model import LINK, NEXT_STATE, OUTCOMES, TERMINATED, TIMES, Model
 from tabgym.agents.core.exploration import best_value, greedy
 from tabgym.agents.core.online import OnlineAgent
 from tabgym.agents.core.rule import Rule
+from tabgym.agents.model_based.base import SIZE_PER_STEP
 from tabgym.support import checks
 from tabgym.support.arrays import Floats, Ints
 from tabgym.support.jit import borrow, inline, kernel
@@ -23,7 +24,7 @@ class Tables(NamedTuple):
 
     optimistic_q: Floats
     v: Floats
-    """Scratch space for backward induction."""
+    """The largest entry of each row of `optimistic_q`."""
     model: Model
     """It lacks the last step of each episode, whose next state is not shown."""
     visits: Ints
@@ -45,44 +46,58 @@ def act(t: Tables, state: int, rng: Stream) -> int:
 def update(
     t: Tables, s: int, a: int, r: float, s2: int, terminated: bool, truncated: bool, rng: Stream
 ) -> bool:
-    """Count the transition, and plan again at the end of each episode."""
+    """Count the transition, and plan again at the end of an episode."""
     step, state = divmod(s, len(t.visits))
     t.visits[state, a] += 1
     t.mean_reward[state, a] += (r - t.mean_reward[state, a]) / t.visits[state, a]
     if step < len(t.high) - 1:
         learned_model.observe(t.model, state, a, r, s2 % len(t.visits), terminated)
-    if terminated or truncated:
-        t.episodes[0] += 1
-        _backward_induction(t, t.optimistic_q, t.high, t.bonus_scale * math.sqrt(math.log(1 + t.episodes[0])))
+    t.episodes[0] += terminated or truncated
+    episodes_per_plan = 1 + (t.visits.size + t.model.sizes[OUTCOMES]) // (SIZE_PER_STEP * len(t.high))
+    if (terminated or truncated) and t.episodes[0] % episodes_per_plan == 0:
+        _backward_induction(t, t.optimistic_q, t.v, t.high, _bonus_factor(t))
+    elif episodes_per_plan > 1:  # or a deterministic env would see the same episode until the next plan
+        _back_up(t, t.optimistic_q, t.v, step, state, t.high, _bonus_factor(t))
     return learned_model.is_full(t.model)
 
 
+@inline
+def _bonus_factor(t: Tables) -> float:
+    return t.bonus_scale * math.sqrt(math.log(1 + t.episodes[0]))
+
+
 @kernel
-def _backward_induction(t: Tables, q: Floats, untried: Floats, scale: float) -> None:
-    """Fill `q` with the model's optimal values plus bonuses. A pair without data is worth `untried[step]`."""
-    t, q, untried = borrow((t, q, untried))
-    n_states, n_actions = t.visits.shape
+def _backward_induction(t: Tables, q: Floats, v: Floats, untried: Floats, scale: float) -> None:
+    """Fill `q` and `v` with the model's optimal values plus bonuses. A pair without data is worth `untried[step]`."""
+    t, q, v, untried = borrow((t, q, v, untried))
     for step in range(len(t.high) - 1, -1, -1):
-        last, first = step == len(t.high) - 1, step * n_states
-        for state in range(n_states):
-            for action in range(n_actions):
-                n = t.visits[state, action] if last else t.model.times[state, action]
-                if n:
-                    following = 0.0 if last else _sum_of_next_values(t, state, action, first + n_states) / n
-                    bonus = scale * (t.high[step] - t.low[step]) / math.sqrt(n)
-                    value = t.mean_reward[state, action] + t.gamma * following + bonus
-                    q[first + state, action] = min(value, t.high[step])
-                elif q[first + state, action] > -math.inf:
-                    q[first + state, action] = untried[step]
-            t.v[first + state] = best_value(q, first + state)
+        for state in range(len(t.visits)):
+            _back_up(t, q, v, step, state, untried, scale)
 
 
 @inline
-def _sum_of_next_values(t: Tables, state: int, action: int, first: int) -> float:
-    outcomes, row, total = t.model.outcomes, t.model.head[state, action], 0.0
+def _back_up(t: Tables, q: Floats, v: Floats, step: int, state: int, untried: Floats, scale: float) -> None:
+    """Recompute one state's values at one step, from those of the next step."""
+    n_states, n_actions = t.visits.shape
+    last, first = step == len(t.high) - 1, step * n_states
+    for action in range(n_actions):
+        n = t.visits[state, action] if last else t.model.times[state, action]
+        if n:
+            following = 0.0 if last else _sum_of_next_values(t.model, v, state, action, first + n_states) / n
+            bonus = scale * (t.high[step] - t.low[step]) / math.sqrt(n)
+            value = t.mean_reward[state, action] + t.gamma * following + bonus
+            q[first + state, action] = min(value, t.high[step])
+        elif q[first + state, action] > -math.inf:
+            q[first + state, action] = untried[step]
+    v[first + state] = best_value(q, first + state)
+
+
+@inline
+def _sum_of_next_values(model: Model, v: Floats, state: int, action: int, first: int) -> float:
+    outcomes, row, total = model.outcomes, model.head[state, action], 0.0
     while row:
         if not outcomes[row, TERMINATED]:
-            total += outcomes[row, TIMES] * t.v[first + outcomes[row, NEXT_STATE]]
+            total += outcomes[row, TIMES] * v[first + outcomes[row, NEXT_STATE]]
         row = outcomes[row, LINK]
     return total
 
@@ -92,6 +107,9 @@ class FiniteHorizonUCBVI(OnlineAgent):
 
     Counts are pooled over the steps of the horizon. It acts greedily on `optimistic_q`. Its `q` holds the optimal
     values of the empirical model, in which an untried pair has the worst possible return.
+
+    On a large model a plan lasts one more episode per 64 H pairs and outcomes seen. In between, each step backs up
+    the state that it leaves.
 
     Args:
         bonus_scale: In episode k, the bonus of a pair tried n times is `bonus_scale` times the range of the
@@ -115,7 +133,7 @@ class FiniteHorizonUCBVI(OnlineAgent):
         shape = n_states // len(high), n_actions
         self.tables = Tables(
             optimistic_q=np.where(self.task.available, np.repeat(high, shape[0])[:, None], -np.inf),
-            v=np.zeros(n_states),
+            v=np.repeat(high, shape[0]),
             model=learned_model.new_model(shape),
             visits=np.zeros(shape, np.int64),
             mean_reward=np.zeros(shape),
@@ -129,7 +147,7 @@ class FiniteHorizonUCBVI(OnlineAgent):
     @property
     def estimate(self) -> Floats:
         q = self.optimistic_q
-        _backward_induction(self.tables, q, self.tables.low, 0.0)
+        _backward_induction(self.tables, q, np.empty(len(q)), self.tables.low, 0.0)
         q[self.task.terminal[:, None] & self.task.available] = 0
         return q
 

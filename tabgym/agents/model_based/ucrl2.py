@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from tabgym import planners
+from tabgym.agents.core.exploration import best_value
 from tabgym.agents.model_based.base import ModelBasedAgent
 from tabgym.agents.model_based.extended_iteration import extended_value_iteration
 from tabgym.bounds.a_priori import ucrl2_regret
@@ -18,6 +19,7 @@ from tabgym.mdp.estimation.counts import Counts
 from tabgym.mdp.estimation.untried import states_met
 from tabgym.support import checks
 from tabgym.support.arrays import Array, Floats, Ints, segment_sums
+from tabgym.support.jit import kernel
 from tabgym.support.streams import generator
 
 
@@ -59,6 +61,7 @@ class UCRL2(ModelBasedAgent):
 
         model = counts.frequencies()
         low, high = self.reward_range
+        low, high = self.reward_range
         mean = segment_sums(model.probability * (model.reward - low), model.offsets) / (high - low or 1)
         reward = np.where(visits > 0, np.minimum(mean.reshape(n.shape) + reward_radius, 1), 1)
         reward[~self.task.available] = -np.inf
@@ -76,8 +79,8 @@ class UCRL2(ModelBasedAgent):
 
     def _one_action_per_state(self, q: Floats, visits: Ints) -> Floats:
         """The paper's policy is stationary. Of equally good actions it takes the least tried."""
-        order = np.where(q == q.max(1, keepdims=True), visits + generator(self.rng).random(q.shape), np.inf)
-        return np.where(order == order.min(1, keepdims=True), q, -np.inf)
+        _keep_least_tried(q, visits, generator(self.rng).random(q.shape))
+        return q
 
     @property
     def regret_bound_applies(self) -> bool:
@@ -107,3 +110,16 @@ class UCRL2(ModelBasedAgent):
             tol = 1e-3 * max(*map(abs, model.reward_range), 1e-9)
             self._solved = self.steps, planners.average_reward(model, tol).policy
         return self._solved[1].copy()
+
+
+@kernel
+def _keep_least_tried(q: Floats, visits: Ints, noise: Floats) -> None:
+    """Put -inf in place of all but one best action of each state."""
+    for state in range(len(q)):
+        best, chosen, least = best_value(q, state), 0, math.inf
+        for action in range(q.shape[1]):
+            order = visits[state, action] + noise[state, action]
+            if q[state, action] == best and order < least:
+                chosen, least = action, order
+            q[state, action] = -math.inf
+        q[state, chosen] = best

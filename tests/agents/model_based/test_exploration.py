@@ -153,10 +153,11 @@ def test_ucrl2_counts_the_next_episode_in():
     assert agent.counts().totals()[0] > 0.8 * agent.steps
 
 
+@pytest.mark.parametrize("largest", [1, 3])
 @pytest.mark.parametrize("seed", range(3))
-def test_extended_iteration_agrees_with_linear_programs(seed):
+def test_extended_iteration_agrees_with_linear_programs(seed, largest):
     mdp = random_mdp(seed, n_states=4, terminating=False)
-    (P, R), radius = dense(mdp), np.random.default_rng(seed).uniform(0.05, 1, mdp.available.shape)
+    (P, R), radius = dense(mdp), np.random.default_rng(seed).uniform(0.05, largest, mdp.available.shape)
     reward, everywhere = np.where(mdp.available, R, -np.inf), np.ones(4, bool)
     q, converged = extended_value_iteration(mdp.outcomes, reward, radius, everywhere, np.ones(4, int), 1e-9)
     u, eye, ones = q.max(1), np.eye(4), np.ones(4)

@@ -34,6 +34,20 @@ def test_each_episode_is_greedy_for_optimistic_backward_induction(seed):
     np.testing.assert_allclose(agent.optimistic_q, q.reshape(-1, 3))
 
 
+def test_a_plan_of_a_large_model_lasts_several_episodes():
+    # 600 pairs and at most 36 outcomes come to two whole multiples of 64 H.
+    env = tg.envs.EpisodicEnv(tg.problems.garnet(200, 3, 2).replace(gamma=1).with_horizon(H))
+    agent = tg.agents.FiniteHorizonUCBVI(env, seed=0)
+    for episode in range(1, 10):
+        before, visits = agent.optimistic_q, agent.visit_counts()
+        changed = (agent.learn(episodes=1).optimistic_q != before).any(1)
+        visited = (agent.visit_counts() != visits).any(1)
+        assert changed[~visited].any() == (episode % 3 == 0)
+    untouched = tg.agents.FiniteHorizonUCBVI(env, seed=0).learn(episodes=20)
+    assert agent.q.shape == before.shape  # reading the estimate must not disturb the plan
+    np.testing.assert_array_equal(agent.learn(episodes=11).optimistic_q, untouched.optimistic_q)
+
+
 @pytest.mark.parametrize("kind", [tg.agents.FiniteHorizonUCBVI, tg.agents.OptimisticQLearning])
 def test_a_problem_without_a_horizon_is_refused(kind):
     with pytest.raises(ValueError, match="with_horizon"):
