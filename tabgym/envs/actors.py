@@ -16,6 +16,7 @@ from tabgym.mdp import observations, policies
 from tabgym.mdp.build.gym_wrappers import action_mask, changing_wrappers, table_holder
 from tabgym.mdp.build.spaces import SpaceIndex
 from tabgym.mdp.model import MDP
+from tabgym.mdp.numbering import in_order, numbering_of, observation_reader
 from tabgym.support import checks
 from tabgym.support.arrays import Floats
 
@@ -65,7 +66,7 @@ def actor(env: gym.Env[Any, Any], policy: Any, rng: np.random.Generator) -> Acto
 
 def _numbering(env: gym.Env[Any, Any]) -> Any:
     """The `Enumerate` whose numbers are the env's observations, or None."""
-    numbering = policies.numbering_of(env)
+    numbering = numbering_of(env)
     return (
         numbering if numbering is not None and numbering.observation_space is env.observation_space else None
     )
@@ -95,22 +96,17 @@ def _as_trained(env: gym.Env[Any, Any], agent: Any, act: Actor) -> Actor:
     source = named_model(home)
     read_mask = _mask_reader(env)
     space = env.observation_space if shown is None else shown.env.observation_space
-    find: Callable[[Any], Any]
-    if known is not None:
-        find = known.known_state
-    elif getattr(source, "observations", None) is not None and named_model(env) is None:
-        find = observations.state_finder(source)
-    elif source is not None and space != home.observation_space:
-        states = SpaceIndex(space, "observation")
-        if states.size != source.n_states:
-            raise ValueError(
-                f"the env has {states.size:,} observations, but the agent {source.n_states:,} states"
-            )
-        find = states.index
-    elif shown is not None:
-        return lambda observation, info, first: act(info["observation"], info, first)
-    else:
+    if source is not None and named_model(env) is not None:  # both show their states' indices
+        in_order(space, source)
         return act
+    as_at_home = source is None or (
+        getattr(source, "observations", None) is None and space == home.observation_space
+    )
+    if known is None and as_at_home:
+        if shown is None:
+            return act
+        return lambda observation, info, first: act(info["observation"], info, first)
+    find = observation_reader(space, known, source)
 
     def act_as_trained(observation: Any, info: Mapping[str, Any], first: bool) -> Any:
         if (state := find(observation if shown is None else info["observation"])) is not None:
@@ -223,17 +219,14 @@ def _rows(
     """A function from an observation to cumulative probabilities, for an array that was planned on `source`."""
     if named_model(env) is not None:
         source = None
-    if source is not None and source.observations is not None:
-        find, n_states = observations.state_finder(source), source.n_states
-    elif source is not None and isinstance(source.state_name(0), tuple) and _shows_tuples(env, source):
+    if source is not None and _shows_tuples(env, source):
         by_state = zip(
             source.state_names, policies.policy_probabilities(policy, source.available), strict=True
         )
         padding = 0, max(0, actions.size - source.n_actions)
         return _rows_by_name({state: np.pad(row, padding) for state, row in by_state if row.any()}, actions)
-    else:
-        states = SpaceIndex(env.observation_space, "observation")
-        find, n_states = states.index, states.size
+    find = observation_reader(env.observation_space, model=source)
+    n_states = in_order(env.observation_space).size if source is None else source.n_states
     table = checks.floats("policy", policy)
     available = np.ones((n_states, actions.size), bool)
     if table.shape == available.shape:  # the row of a state without actions is all zeros
@@ -244,7 +237,8 @@ def _rows(
 
 def _shows_tuples(env: gym.Env[Any, Any], mdp: Any) -> bool:
     """Whether the env's observations can be the model's state names, as they are for a model of its log."""
-    return not isinstance(env.observation_space, gym.spaces.Discrete) and mdp.horizon is None
+    named = mdp.observations is None and isinstance(mdp.state_name(0), tuple)
+    return named and not isinstance(env.observation_space, gym.spaces.Discrete) and mdp.horizon is None
 
 
 def _rows_by_name(choices: Mapping[Hashable, Any], actions: SpaceIndex) -> Callable[[Any], Floats]:

@@ -271,31 +271,19 @@ def _agent_policy(agent: Any, mdp: Any) -> Any:
 
 def _rows_in_agent(agent: Any, mdp: Any) -> Ints | None:
     """A tabular agent's number for each state, or -1 if it has none; None where it numbers them as the model does."""
-    from tabgym.mdp.build.spaces import SpaceIndex
+    from tabgym.mdp.numbering import in_order, numbering_of, observation_reader  # these import Gymnasium
 
     env: Any = getattr(agent, "env", None)
-    shown = getattr(mdp, "observations", None)
+    shown, numbering = getattr(mdp, "observations", None), numbering_of(env)
+    if numbering is None and (shown is None or env is None or hasattr(env.unwrapped, "mdp")):
+        return None
+    space = (env if numbering is None else numbering.env).observation_space
     states = range(len(mdp.available))
-    if (numbering := numbering_of(env)) is None:
-        if shown is None or env is None or hasattr(env.unwrapped, "mdp"):
-            return None
-        return SpaceIndex(env.observation_space, "observation").indices(shown)
     if shown is None:
-        space = SpaceIndex(numbering.env.observation_space, "observation")
-        if space.size != len(states):
-            raise ValueError(
-                f"the agent's env has {space.size:,} observations, but the model {len(states):,} states"
-            )
-        shown = space.element(np.array(states))
-    known = (numbering.known_state(observations.take(shown, state)) for state in states)
-    return np.array([-1 if row is None else row for row in known])
-
-
-def numbering_of(env: Any) -> Any:
-    """The wrapper that numbers an env's observations as they appear, or None."""
-    from tabgym.mdp.build.gym_wrappers import wrappers
-
-    return next((layer for layer in wrappers(env) if hasattr(type(layer), "known_state")), None)
+        shown = in_order(space, mdp).element(np.array(states))
+    find = observation_reader(space, numbering)
+    rows = (find(observations.take(shown, state)) for state in states)
+    return np.array([-1 if row is None else row for row in rows])
 
 
 def _predicted(agent: Any, mdp: Any) -> Ints:

@@ -135,3 +135,16 @@ def test_the_frame_of_a_model_of_costs_shows_costs():
     steps = rollout(tg.envs.EpisodicEnv(tg.MDP.from_outcomes(pd.DataFrame(columns), 0.9)), 2)
     assert steps.to_frame().cost.tolist() == [3, 3]
     assert tg.MDP.from_transitions(steps.to_frame(), 0.9).expected_reward.tolist() == [[-3]]
+
+
+def test_a_policy_for_another_number_of_states_is_refused():
+    river = tg.problems.river_swim()
+    agent = tg.agents.QLearning(tg.envs.EpisodicEnv(river), seed=0)
+    lake = gym.make("FrozenLake-v1")
+    for env, policy in [
+        (lake, agent),
+        (lake, tg.planners.solve(river)),
+        (gym.make("tabgym/Forest-v0"), agent),
+    ]:
+        with pytest.raises(ValueError, match="observations, but the model 6 states"):
+            tg.envs.rollout(env, policy)

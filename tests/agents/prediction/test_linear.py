@@ -180,3 +180,7 @@ def test_a_file_with_tdc_s_mean_weights_opens():
     del stored["tables.memory.lag"], stored["tables.least_trace"]
     restored.restore_state(stored)
     assert restored.learn(100).weights == pytest.approx(agent.learn(100).weights)
+
+
+def test_lstd_has_no_weights_to_find_where_no_feature_was_active():
+    assert not LSTD(tg.envs.EpisodicEnv(mixing_mdp()), features=sp.csr_array((5, 40))).learn(10).weights.any()
