@@ -147,4 +147,4 @@ def test_a_policy_for_another_number_of_states_is_refused():
         (gym.make("tabgym/Forest-v0"), agent),
     ]:
         with pytest.raises(ValueError, match="observations, but the model 6 states"):
-            tg.envs.rollout(env, policy)
+            tg.envs.rollout(env, 10, policy)

@@ -116,7 +116,7 @@ class Rate(_RateFields):
         rate = cls(*fields)
         return cls(*rate[:-1], _NO_TABLE if rate.clock == CONSTANT else _table(rate[:5]))
 
-    def _replace(self, **changes: Any) -> Self:  # type: ignore[misc]
+    def _replace(self, **changes: Any) -> Self:
         rate = super()._replace(**{"now": self.now.copy(), **changes})
         if "now" not in changes:
             counted = rate.now[COUNT] > 0 and rate.clock != CONSTANT

@@ -67,8 +67,16 @@ class LinearPredictionAgent(OffPolicyEvaluator):
         super().__init__(env, policy, **options)
         n_states, lam = self.task.n_states, checks.number("lam", lam, 0, 1)
         self.features = checked_features(sp.eye_array(n_states) if features is None else features, n_states)
-        policy_tables = from_rows(self.behaviour_policy)
-        self.tables = Tables(*_feature_tables(self.features), self.gamma, lam, self.ratios, *policy_tables, 0)
+        choices, actions = from_rows(self.behaviour_policy)
+        self.tables = Tables(
+            **_feature_tables(self.features),
+            gamma=self.gamma,
+            lam=lam,
+            ratios=self.ratios,
+            policy=choices,
+            actions=actions,
+            memory=0,
+        )
 
     @property
     def weights(self) -> Floats:
@@ -87,9 +95,8 @@ class LinearPredictionAgent(OffPolicyEvaluator):
     def restore_state(self, stored: Mapping[str, Array]) -> None:
         # These two follow from the rest, and older files lack them.
         t = self.tables
-        super().restore_state(
-            {**stored, "tables.live": t.live, "tables.least_trace": np.array(t.least_trace)}
-        )
+        derived: dict[str, Any] = {"tables.live": t.live, "tables.least_trace": np.array(t.least_trace)}
+        super().restore_state({**stored, **derived})
         self.tables = self.tables._replace(live=live_features(t.phi, self.tables.trace))
 
 
@@ -121,7 +128,7 @@ class IncrementalLinearAgent(LinearPredictionAgent):
         self._phi = self.features
         if checks.choice("normalise", normalise, (True, False)):
             self._normalise()
-            self.tables = Tables(*_feature_tables(self._phi), *self.tables[4:])
+            self.tables = self.tables._replace(**_feature_tables(self._phi))
 
     def _normalise(self) -> None:
         """Change to an orthogonal basis, in which the first weights give the same values."""
@@ -143,11 +150,11 @@ class IncrementalLinearAgent(LinearPredictionAgent):
         return np.asarray(self._basis @ self.tables.memory.w)
 
 
-def _feature_tables(table: Any) -> tuple[Features, Floats, Ints | None, float]:
-    """The first fields of `Tables`."""
+def _feature_tables(table: Any) -> dict[str, Any]:
+    """The fields of `Tables` that follow from the features."""
     phi, trace, largest = by_state(table), np.zeros(table.shape[1]), peaks(table)
     least_trace = NEGLIGIBLE * float(largest.min(where=largest > 0, initial=1))
-    return phi, trace, live_features(phi, trace), least_trace
+    return {"phi": phi, "trace": trace, "live": live_features(phi, trace), "least_trace": least_trace}
 
 
 def _normal_basis(phi: Floats) -> Floats:

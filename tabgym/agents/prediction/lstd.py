@@ -125,4 +125,4 @@ def _least_squares(A: Any, b: Floats) -> Floats:
         if reason <= LSQR_SOLVED:
             return np.asarray(x)
     checks.memory(f"solving for {len(b):,} weights", 24 * len(b) ** 2)
-    return np.linalg.lstsq(A.toarray() if sp.issparse(A) else A, b)[0]
+    return np.asarray(np.linalg.lstsq(A.toarray() if sp.issparse(A) else A, b)[0])

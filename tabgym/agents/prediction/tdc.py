@@ -47,7 +47,7 @@ def update(
         error += error_term(t.phi, s, s2, i, discount, w)
         expected_error += x * h[j]
     w_step, h_step = value_at(alpha, steps[0]) * t.ratios[s, a], value_at(beta, steps[0]) * t.ratios[s, a]
-    for state, size in ((np.int64(s), w_step * error), (np.int64(s2), -w_step * discount * expected_error)):
+    for state, size in ((s, w_step * error), (s2, -w_step * discount * expected_error)):
         add_features(t.phi, state, size, w)
         add_features(t.phi, state, size * mass, lag)
     add_features(t.phi, s, h_step * (error - expected_error), h)

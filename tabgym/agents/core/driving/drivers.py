@@ -94,7 +94,7 @@ class Prepared:
     def run(self) -> Callable[[Ints, Ints], None]:
         """`run(addresses, progress)` runs any agents of this `kind`, with one row of each table per agent."""
         widths = short_rows(self._arguments, WIDEST_UNROLLED)
-        loop = loops.table_loop(self._rule, type(self.tables), widths, self._large)
+        loop = loops.table_loop(self._rule, self.tables.__class__, widths, self._large)
         return functools.partial(loop, *self._arguments)
 
 
