@@ -1,6 +1,6 @@
 """Reading the policies of many agents at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,16 @@ from tabgym.support.arrays import Array, Floats, Ints, stacked
 from tabgym.support.jit import kernel
 
 
-def stacked_policies(agents: Sequence[Any]) -> Array:
-    """Each agent's `policy`, for seeds of one configuration. Greedy ones share the cost of each call."""
+def stacked_policies(agents: Sequence[Any], estimates: Callable[[], Floats]) -> Array:
+    """Each agent's `policy`, for seeds of one configuration. Greedy ones share the cost of each call.
+
+    `estimates` gives their stacked estimates, and is called only if the policies are greedy.
+    """
     first = agents[0]
     inherited = getattr(type(first), "policy", None) is OnlineAgent.policy
     if not (inherited and first.target_policy is None and has_action_values(first)):
         return stacked([np.asarray(agent.policy) for agent in agents])
-    q = stacked([agent.estimate for agent in agents])
+    q = estimates()
     n, n_states, n_actions = q.shape
     if greedy_can_loop(first):
         # The agents' empirical models lie side by side, as the parts of one.
@@ -30,7 +33,7 @@ def stacked_policies(agents: Sequence[Any]) -> Array:
         model = model._replace(next_state=model.next_state + shifts)
         return greedy_policy(q.reshape(-1, n_actions), model, parts=n).reshape(n, n_states)
     actions = np.empty(n * n_states, np.int64)
-    _argmax_of_rows(np.asarray(q, float).reshape(-1, n_actions), actions)
+    _argmax_of_rows(q.reshape(-1, n_actions), actions)
     return actions.reshape(n, n_states)
 
 

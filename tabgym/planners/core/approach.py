@@ -111,21 +111,27 @@ def _attach(
 ) -> None:
     starts, pairs, states = entries[:3]
     heap = [(np.inf, 0, 0)]
+    # An offer that is dearer than a state's best so far stays off the heap.
+    cheapest = np.full(len(stuck), np.inf)
     for s in range(len(stuck)):
         if stuck[s]:
+            chosen = 0
             for pair in range(np.int64(table.pairs[s]), np.int64(table.pairs[s + 1])):
                 cost = end_cost[pair]
                 for row in range(table.offsets[pair], table.offsets[pair + 1]):
                     if table.weight[row] > 0 and not stuck[table.to[row]]:
                         cost = min(cost, move_cost[pair])
-                heapq.heappush(heap, (cost, pair, s))
+                if cost < cheapest[s]:
+                    cheapest[s], chosen = cost, pair
+            if cheapest[s] < np.inf:
+                heapq.heappush(heap, (cheapest[s], chosen, s))
     while heap[0][0] < np.inf:
         _, pair, s = heapq.heappop(heap)
         if stuck[s]:
             stuck[s] = False
             policy[s] = pair
             for i in range(starts[s], starts[s + 1]):
-                if stuck[states[i]]:
-                    heapq.heappush(
-                        heap, (move_cost[pairs[i]], int(np.int64(pairs[i])), int(np.int64(states[i])))
-                    )
+                cost = move_cost[pairs[i]]
+                if stuck[states[i]] and cost <= cheapest[states[i]]:
+                    cheapest[states[i]] = cost
+                    heapq.heappush(heap, (cost, int(np.int64(pairs[i])), int(np.int64(states[i]))))

@@ -50,7 +50,7 @@ class Checkpoint:
     @cached_property
     def policies(self) -> Array:
         """The agents' policies, stacked."""
-        return stacked_policies(self.agents)
+        return stacked_policies(self.agents, lambda: self.estimates)
 
     @cached_property
     def visits(self) -> Ints:

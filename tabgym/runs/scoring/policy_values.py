@@ -1,7 +1,8 @@
 """The exact start values of many policies at once.
 
 On a small model, one call of `evaluate` costs far more than its arithmetic. So the chains of all the policies are
-laid side by side, without the states that they never reach, and solved as one.
+laid side by side, without the states that they never reach, and solved as one. On a large model that still pays
+for a policy that reaches few states, as a deterministic one does.
 """
 
 import math
@@ -23,7 +24,8 @@ LARGEST_BAND = 2**15
 """Past this many states times the band's width, `evaluate` has faster methods than elimination."""
 LARGEST_THIN_BAND, THIN = 2**18, 8
 """The same where the band holds at most one state in `THIN`, as on a grid, which mixes too slowly for sweeps."""
-MOST_OUTCOMES = 2**16
+MOST_OUTCOMES, FEW_OUTCOMES = 2**16, 2**13
+"""The most outcomes of a small model's chain, and of a chain that is worth taking out of a large model."""
 
 
 class StartValues:
@@ -41,13 +43,12 @@ class StartValues:
         self._performed = np.where(available, np.arange(mdp.n_actions), available.argmax(1)[:, None])
         self._table = table_of(mdp)
         rows = row_counts(self._table).reshape(available.shape)
-        self._most_rows = int(np.take_along_axis(rows, self._performed, 1).sum())
-        self._small = self._most_rows <= MOST_OUTCOMES and mdp.n_states <= LARGEST_BAND
+        most_rows = int(np.take_along_axis(rows, self._performed, 1).sum())
+        self._small = most_rows <= MOST_OUTCOMES and mdp.n_states <= LARGEST_BAND
         if self._small:
             every_action = policy_chain(self._table, available / mdp.n_actions)
-            width = band_width(every_action)
-            self._band = mdp.n_states * width
-            self._small = self._band <= (LARGEST_THIN_BAND if THIN * width <= mdp.n_states else LARGEST_BAND)
+            self._small = _is_narrow(mdp.n_states, band_width(every_action))
+        self._room = most_rows if self._small else min(most_rows, FEW_OUTCOMES)
 
     def __call__(self, policies: Array) -> Floats:
         mdp = self._mdp
@@ -61,30 +62,35 @@ class StartValues:
         else:
             shapes = f"{(mdp.n_states,)} actions or {mdp.available.shape} probabilities"
             raise ValueError(f"a policy must be {shapes}, not of shape {policies.shape[1:]}")
-        values = self._together(actions, shares) if self._small else np.full(len(policies), np.nan)
+        values = np.empty(len(policies))
+        for group in [slice(None)] if self._small else [slice(i, i + 1) for i in range(len(policies))]:
+            values[group] = self._together(actions[group], shares[group])
         # Elimination cannot tell the value of a loop that pays nothing.
         for i in np.flatnonzero(~(values < np.inf)):
             values[i] = self._alone(actions[i], shares[i])
         return values
 
     def _together(self, actions: Ints, shares: Floats) -> Floats:
+        """NaN stands for the values of chains that are too large or too wide for elimination."""
         table, n_policies = self._table, len(actions)
-        n_states = n_policies * table.n_states
-        n_rows = n_policies * self._most_rows
+        n_rows = n_policies * self._room
+        n_states = min(n_policies * table.n_states, n_policies * len(self._starts) + n_rows)
         offsets, reward = np.zeros(n_states + 1, np.int64), np.zeros(n_states)
         to, weight = np.empty(n_rows, np.uint32), np.empty(n_rows)
         places = np.full((n_policies, table.n_states), -1)
         queue = np.empty(table.n_states, np.int64)
         policies = np.array(actions, order="C"), np.array(shares, order="C"), self._performed
         size = _lay_out(table, *policies, self._starts, places, queue, offsets, to, weight, reward)
+        if size < 0:
+            return np.full(n_policies, np.nan)
         rows = slice(offsets[size])
         chain = make_table(
             np.arange(size + 1), offsets[: size + 1], to[rows], weight[rows], reward[:size], table.gamma, True
         )
         v = np.empty(size)
-        space = workspace(size, 2 * max(self._band, LARGEST_BAND))
-        order_components(chain, size, space.scratch)
-        if not eliminate(chain, v, space, 2**40):
+        space = workspace(size, 2 * LARGEST_THIN_BAND)
+        width = order_components(chain, size, space.scratch)
+        if not ((self._small or _is_narrow(size, width)) and eliminate(chain, v, space, 2**40)):
             return np.full(n_policies, np.nan)
         # In C order, each row is summed in the same way however many rows there are.
         weighted = np.multiply(v[places[:, self._starts]], self._mdp.start[self._starts], order="C")
@@ -109,6 +115,10 @@ class StartValues:
         return -math.inf
 
 
+def _is_narrow(n_states: int, width: int) -> bool:
+    return n_states * width <= (LARGEST_THIN_BAND if THIN * width <= n_states else LARGEST_BAND)
+
+
 @kernel
 def _lay_out(
     table: Table,
@@ -123,7 +133,10 @@ def _lay_out(
     weight: Floats,
     reward: Floats,
 ) -> int:
-    """Write the chain of each policy by breadth-first search from the starts. Returns the number of its states."""
+    """Write the chain of each policy by breadth-first search from the starts.
+
+    Returns the number of their states, or -1 if their rows do not fit.
+    """
     size = rows = 0
     for policy in range(len(actions)):
         first = size
@@ -139,6 +152,8 @@ def _lay_out(
                 if share == 0:
                     continue
                 pair = state * performed.shape[1] + performed[state, actions[policy, state, choice]]
+                if rows + np.int64(table.offsets[pair + 1] - table.offsets[pair]) > len(to):
+                    return -1
                 reward[place] += share * table.reward[pair]
                 for row in range(table.offsets[pair], table.offsets[pair + 1]):
                     if table.weight[row] > 0:

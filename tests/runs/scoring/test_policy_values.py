@@ -13,3 +13,21 @@ def test_start_values_on_a_grid_match_a_dense_solve(side):
     policies = np.random.default_rng(0).integers(4, size=(3, mdp.n_states))
     expected = [mdp.start @ true_v(mdp, np.eye(4)[policy]) for policy in policies]
     np.testing.assert_allclose(StartValues(mdp, 1e-9)(policies), expected, rtol=1e-9)
+
+
+def test_a_policy_that_reaches_few_states_of_a_large_model_needs_no_planner(monkeypatch):
+    side, gamma = 300, 0.999
+    rows = ["S" + "." * (side - 2) + "G", *["." * side] * (side - 1)]
+    mdp = tg.problems.gridworld(rows, step_reward=-1, gamma=gamma)
+    values, right = StartValues(mdp, 1e-9), mdp.action_names.index("right")
+    monkeypatch.setattr(tg.planners, "evaluate", None)
+    policies = np.array([np.full(mdp.n_states, action) for action in (right, mdp.action_names.index("up"))])
+    to_the_goal = -(1 - gamma ** (side - 2)) / (1 - gamma) + gamma ** (side - 2)
+    np.testing.assert_allclose(values(policies), [to_the_goal, -1 / (1 - gamma)], rtol=1e-10)
+
+
+def test_a_chain_with_more_rows_than_there_is_room_for_is_evaluated_all_the_same():
+    mdp = tg.problems.garnet(300, 2, 250, gamma=0.9)
+    policies = np.random.default_rng(0).integers(2, size=(2, 300))
+    expected = [mdp.start @ true_v(mdp, np.eye(2)[policy]) for policy in policies]
+    np.testing.assert_allclose(StartValues(mdp, 1e-10)(policies), expected, rtol=1e-9)
