@@ -145,4 +145,7 @@ def test_policies_read_together_are_each_agents_own(seed, steps, gamma):
         tg.agents.QLearning(copy.deepcopy(lake), seed=seed + i, initial_value=value).learn(steps)
         for i, value in enumerate((0, 1e-9, 1, -1e6, 1e15))
     ]
-    np.testing.assert_array_equal(stacked_policies(agents), [agent.policy for agent in agents])
+    np.testing.assert_array_equal(
+        stacked_policies(agents, lambda: np.stack([agent.estimate for agent in agents])),
+        [agent.policy for agent in agents],
+    )
