@@ -61,7 +61,6 @@ class UCRL2(ModelBasedAgent):
 
         model = counts.frequencies()
         low, high = self.reward_range
-        low, high = self.reward_range
         mean = segment_sums(model.probability * (model.reward - low), model.offsets) / (high - low or 1)
         reward = np.where(visits > 0, np.minimum(mean.reshape(n.shape) + reward_radius, 1), 1)
         reward[~self.task.available] = -np.inf

@@ -24,7 +24,7 @@ from tabgym.support.progress import progress
 def solve_by_wavefront(mdp: MDP, table: Table, tol: float) -> Solution | None:
     """The certified optimum of a grid-like model of this kind; None for any other, or if the wave is too slow."""
     n, (low, high) = mdp.n_states, mdp.reward_range
-    if low >= 0 or not looks_reversible(table) or (cost := _least_cost(mdp)) <= 0:
+    if low >= 0 or not looks_reversible(table) or (cost := mdp.step_cost) == 0:
         return None
     # The floor and the target assume that episodes last at most 4 n steps. The proof does not.
     floor, exits = 4 * n * low, _best_exits(mdp)
@@ -56,13 +56,6 @@ def _converge(search: Search, wave: Wavefront) -> bool:
     search.count(wave.name, wave.sweeps)
     search.sweep()
     return True
-
-
-def _least_cost(mdp: MDP) -> float:
-    """A lower bound on the cost of every outcome that does not end the episode."""
-    reward = mdp.outcomes.reward.copy()
-    reward[mdp.outcomes.terminated] = mdp.reward_range[0]
-    return -largest(reward)
 
 
 def _best_exits(mdp: MDP) -> Bools:
