@@ -121,7 +121,10 @@ def by_spsolve(P, r, _):
 
 
 def peer_time(peer, P, r, truth):
-    """The time at the loosest power of ten that makes the answer accurate, which only hindsight can choose."""
+    """The time at the loosest power of ten that makes the answer accurate, which only hindsight can choose.
+
+    Values of over 1,000 need only nine digits, since SuperLU loses the others.
+    """
     for residual in 10.0 ** np.arange(-5, -10, -1):
         if np.abs(peer(P, r, residual) - truth).max() <= max(TOLERANCE, 1e-9 * np.abs(truth).max()):
             return best_time(partial(peer, P, r, residual), repeats=2)[0]
@@ -154,7 +157,7 @@ def evaluation(name):
         mixing = sp.csr_array((shares.take(pairs), (pairs // mdp.n_actions, pairs)), moves.shape[::-1])
         chain = mixing @ moves, mixing @ mdp.expected_reward.ravel()
         ours, solution = best_time(partial(planners.evaluate, mdp, policy, TOLERANCE))
-        truth = planners.evaluate(mdp, policy, TOLERANCE / 100).v
+        truth = planners.evaluate(mdp, policy, TOLERANCE / 20).v
         timed = {peer.__name__.removeprefix("by_"): peer_time(peer, *chain, truth) for peer in peers}
         peer = min(timed, key=timed.get)
         report(f"{name}, {kind}: {solution.method}", ours, peer, timed[peer])

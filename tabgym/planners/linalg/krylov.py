@@ -20,6 +20,9 @@ from tabgym.support.pacing import ENTRIES_PER_CALL
 SEARCHED_ENTRIES = 16
 """Only rows this short are searched for cycles of two states. In longer ones such a cycle has little weight."""
 
+LEAST_PIVOT = 1e-14
+"""A smaller pivot is rounding noise. It is replaced by 1, so that the iterates of a singular system stay finite."""
+
 RUN = np.uint64(8)
 """So many entries of a long row are summed at once, because each store to the row has to wait for the last."""
 
@@ -117,7 +120,7 @@ def prepare(room: Krylov, offsets: Array, to: Array, weight: Floats, gamma: floa
                         cycles += entry * entries[back] if columns[back] == i else 0.0
                         back += ONE
         starts[i + ONE, 0], starts[i + ONE, 1] = low, high
-        scale = 1 / (diagonal - cycles)
+        scale = 1 / (diagonal - cycles) if diagonal - cycles > LEAST_PIVOT else 1.0
         slot = starts[i, 0]
         # One loop over the row's entries in both factors compiles faster than two.
         while (slot := high if slot == low else slot) < starts[i, 1]:

@@ -1,4 +1,4 @@
-"""Sparse linear systems that need not be chains: a Krylov method where factors would fill in, and SuperLU where it stalls."""
+"""Sparse linear systems that need not be chains: BiCGSTAB where factors would fill in, and otherwise SuperLU."""
 
 from typing import Any
 

@@ -104,6 +104,15 @@ def test_bicgstab_admits_that_its_budget_was_too_small():
     assert not krylov.iterate(chain.with_rewards(np.ones(200)), np.zeros(200), 1e-9, 1.0)[0]
 
 
+@pytest.mark.parametrize("n", [1, 2, 5])
+def test_the_iterate_of_a_singular_system_is_finite(n):
+    states, room, x = np.arange(n), krylov.krylov_room(n, n), np.zeros(n)
+    ring = as_chain(states, (states + 1) % n, np.ones(n), np.ones(n), 1.0)
+    krylov.prepare(room, ring.offsets, ring.to, ring.weight, 1.0, np.ones(n))
+    krylov.bicgstab(room, x, 50, 1e-9)
+    assert np.isfinite(x).all()
+
+
 def test_factors_are_accurate_when_episodes_last_1e28_steps():
     """On a cylinder that drifts away from its exit, the height is a birth-death chain."""
     side, states = 60, np.arange(3600)
