@@ -86,7 +86,7 @@ class Fingerprint:
                 yield value.__name__, self._text(value.__bases__), self._text(_members(value))
             elif callable(value) and isinstance(inner := getattr(value, "__wrapped__", None), FunctionType):
                 yield kind.__name__, self._text(getattr(value, "__self__", None))
-                yield repr(sorted(getattr(value, "targetoptions", {}).items()))
+                yield self._text(sorted(getattr(value, "targetoptions", {}).items()))
                 yield from self._function(inner)
             else:
                 yield self._text(kind), self._text(self._state(value))

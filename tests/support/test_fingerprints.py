@@ -120,3 +120,14 @@ def test_another_process_agrees():
         for seed in "12"
     }
     assert len(digests) == 1
+
+
+def test_a_kernel_s_options_have_one_fingerprint_in_whatever_order_a_set_lists_them():
+    script = "from tabgym.support import fingerprints, jit\n"
+    script += "options = {'reassoc', 'contract', 'nnan', 'nsz'}\n"
+    script += "print(fingerprints.fingerprint(jit.kernel(fastmath=options)(lambda x: x)))"
+    digests = {
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed})
+        for seed in "123"
+    }
+    assert len(digests) == 1

@@ -133,7 +133,7 @@ def prepare(room: Krylov, offsets: Array, to: Array, weight: Floats, gamma: floa
     return len(entries) - int(np.int64(high - low))
 
 
-@kernel(_nrt=False, fastmath={"reassoc": True, "contract": True})
+@kernel(_nrt=False, fastmath={"reassoc", "contract"})
 def bicgstab(room: Krylov, x: Floats, steps: int, tolerance: float) -> tuple[int, float]:
     """Go on for so many steps, or until the preconditioned residual is within `tolerance`.
 

@@ -165,7 +165,7 @@ def _assemble(chain: Table, graph: Graph, fronts: Fronts, storage: Storage, f: A
                 front[target + local[boundaries[first + j]]] += storage.stack[source + j]
 
 
-@kernel(_nrt=False, fastmath={"reassoc": True, "contract": True})
+@kernel(_nrt=False, fastmath={"reassoc", "contract"})
 def _eliminate_panel(front: Floats, m: Any, first: Any, last: Any) -> None:
     """Apply the pivots from `first` to `last` to all later rows. A pivot's row is divided by its diagonal entry."""
     for i in range(first, m):

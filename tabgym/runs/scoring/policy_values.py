@@ -22,7 +22,7 @@ from tabgym.support.jit import kernel
 
 LARGEST_BAND = 2**15
 """Past this many states times the band's width, `evaluate` has faster methods than elimination."""
-LARGEST_THIN_BAND, THIN = 2**18, 8
+LARGEST_THIN_BAND, THIN = 2**16, 8
 """The same where the band holds at most one state in `THIN`, as on a grid, which mixes too slowly for sweeps."""
 MOST_OUTCOMES, FEW_OUTCOMES = 2**16, 2**13
 """The most outcomes of a small model's chain, and of a chain that is worth taking out of a large model."""
