@@ -122,6 +122,7 @@ def test_another_process_agrees():
     assert len(digests) == 1
 
 
+@pytest.mark.slow
 def test_a_kernel_s_options_have_one_fingerprint_in_whatever_order_a_set_lists_them():
     script = "from tabgym.support import fingerprints, jit\n"
     script += "options = {'reassoc', 'contract', 'nnan', 'nsz'}\n"
