@@ -107,6 +107,14 @@ class ChainSolver:
         return self.krylov
 
 
+def factored_values(chain: Table) -> Floats:
+    """The values of a chain by the direct methods alone, whatever they cost."""
+    v, elimination = np.empty(chain.n_states), Elimination()
+    if elimination.solve(chain, v):
+        Multifrontal(chain, elimination.components).solve(chain, v)
+    return v
+
+
 def _typical_value(chain: Table) -> float:
     """The constant guess whose median residual is 0.
 

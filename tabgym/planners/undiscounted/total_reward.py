@@ -12,7 +12,7 @@ from tabgym.planners.core.graphs import closed_classes
 from tabgym.planners.core.search import Method, Search
 from tabgym.planners.core.table import Table, chain_of, first_pairs, relative_rounding, without_moves
 from tabgym.planners.core.tolerance import Tolerance
-from tabgym.planners.linalg.chains import ChainSolver
+from tabgym.planners.linalg.chains import ChainSolver, factored_values
 from tabgym.support.arrays import Bools, Floats, Ints, offsets_from_sizes, read_only, segment_sums
 
 
@@ -23,6 +23,25 @@ def total_reward(
 
     A state from which the chain may come to a loop that costs on average is worth -inf.
     """
+    chain, decided, hopeless = _without_loops(mdp, chain, probabilities)
+    probabilities = np.where(decided[:, None], 0.0, probabilities)
+    method = ChainSolver().evaluate  # one solver, so that the chain is factored once
+    horizon = _longest_episode(chain, method)
+    search, bound = certified(mdp, chain, method, tolerance, method, probabilities, horizon)
+    return np.where(hopeless, -np.inf, search.v), bound, search.methods[0]
+
+
+def total_reward_by_factoring(mdp: MDP, chain: Table, probabilities: Floats) -> Floats:
+    """The same values without an error bound, for episodes so long that no residual proves one.
+
+    Factoring without subtraction loses no accuracy to their length.
+    """
+    chain, _, hopeless = _without_loops(mdp, chain, probabilities)
+    return np.where(hopeless, -np.inf, factored_values(chain))
+
+
+def _without_loops(mdp: MDP, chain: Table, probabilities: Floats) -> tuple[Table, Bools, Bools]:
+    """A chain that always ends, the states that it cuts off to do so, and those of them that are worth -inf."""
     pairs = np.flatnonzero(probabilities > 0)
     owners = pairs // mdp.n_actions
     taken = _outcomes_of(mdp.outcomes, pairs)
@@ -41,12 +60,7 @@ def total_reward(
     # Episodes may be endless where nothing more is at stake, so those states are cut off.
     decided = looping | hopeless | ~can_reach(chain, (size > 0) & ~looping)
     chain = without_moves(chain.with_rewards(np.where(decided, 0.0, chain.reward)), decided)
-    chain = chain_of(chain, first_pairs(chain))
-    probabilities = np.where(decided[:, None], 0.0, probabilities)
-    method = ChainSolver().evaluate  # one solver, so that the chain is factored once
-    horizon = _longest_episode(chain, method)
-    search, bound = certified(mdp, chain, method, tolerance, method, probabilities, horizon)
-    return np.where(hopeless, -np.inf, search.v), bound, search.methods[0]
+    return chain_of(chain, first_pairs(chain)), decided, hopeless
 
 
 def _outcomes_of(outcomes: Outcomes, pairs: Ints) -> Outcomes:

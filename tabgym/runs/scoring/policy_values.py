@@ -5,6 +5,7 @@ laid side by side, without the states that they never reach, and solved as one. 
 for a policy that reaches few states, as a deterministic one does.
 """
 
+import contextlib
 import math
 
 import numpy as np
@@ -13,9 +14,11 @@ from tabgym import planners
 from tabgym.errors import ConvergenceError
 from tabgym.mdp.model import MDP
 from tabgym.planners.core.graphs import order_components
-from tabgym.planners.core.policies import policy_chain
+from tabgym.planners.core.policies import checked_policy, policy_chain
+from tabgym.planners.core.solution import start_mean
 from tabgym.planners.core.table import Table, make_table, row_counts, table_of
 from tabgym.planners.linalg.elimination import band_width, eliminate, workspace
+from tabgym.planners.undiscounted.total_reward import total_reward_by_factoring
 from tabgym.support import checks
 from tabgym.support.arrays import Array, Floats, Ints
 from tabgym.support.jit import kernel
@@ -112,7 +115,13 @@ class StartValues:
             except ConvergenceError:
                 if mdp.gamma < 1:
                     raise
-        return -math.inf
+        policy, probabilities = checked_policy(mdp, policy)
+        with contextlib.suppress(ConvergenceError):
+            v = total_reward_by_factoring(mdp, policy_chain(self._table, policy), probabilities)
+            if (value := start_mean(mdp, v)) < math.inf:
+                return value
+        # Float64 cannot hold the length of an episode. That makes costs infinite, and other values unknown.
+        return -math.inf if mdp.return_range[0] == -math.inf else math.nan
 
 
 def _is_narrow(n_states: int, width: int) -> bool:

@@ -31,3 +31,13 @@ def test_a_chain_with_more_rows_than_there_is_room_for_is_evaluated_all_the_same
     policies = np.random.default_rng(0).integers(2, size=(2, 300))
     expected = [mdp.start @ true_v(mdp, np.eye(2)[policy]) for policy in policies]
     np.testing.assert_allclose(StartValues(mdp, 1e-10)(policies), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("side", [20, 60])
+def test_a_policy_that_takes_ages_to_reach_the_goal_is_still_worth_its_reward(side):
+    rows = ["S" + "." * (side - 1), *["." * side] * (side - 2), "." * (side - 1) + "G"]
+    mdp = tg.problems.gridworld(rows, slip=0.1, gamma=1)
+    away = np.array([mdp.action_names.index("left" if sum(cell) % 2 else "up") for cell in mdp.state_names])
+    with pytest.raises(tg.ConvergenceError, match="episodes last"):
+        tg.planners.evaluate(mdp, away)
+    assert StartValues(mdp, 1e-7)(away[None]) == pytest.approx([1.0], rel=1e-9)
