@@ -16,7 +16,7 @@ from tabgym.planners.core.table import Table, table_of
 from tabgym.planners.core.tolerance import checked_tolerance
 from tabgym.planners.finite_horizon import FiniteHorizonSolution, evaluate_within
 from tabgym.planners.linalg.chains import ChainSolver
-from tabgym.planners.undiscounted.total_reward import total_reward
+from tabgym.planners.undiscounted.total_reward import TotalReward
 from tabgym.support import checks
 from tabgym.support.arrays import Floats
 
@@ -87,7 +87,7 @@ def evaluate(
         result = make_solution(mdp, search.v, backed_up(table, search.v), policy, bound, int(sweeps), name)
         return dataclasses.replace(result, history=recorder.history())
     if mdp.gamma == 1:
-        v, bound, name = total_reward(mdp, chain, probabilities, tolerance)
+        v, bound, name = TotalReward(mdp, chain, probabilities).within(tolerance)
         return make_solution(mdp, v, _action_values(table, v), policy, bound, 1, name)
     method = ChainSolver().evaluate
     search, bound = certified(mdp, chain, method, tolerance, method, probabilities)

@@ -84,6 +84,15 @@ class ChainSolver:
         search.count(self.method)
         search.sweep()
 
+    def factored_values(self, chain: Table) -> Floats:
+        """The values of a chain by the direct methods alone, whatever they cost."""
+        v = np.empty(chain.n_states)
+        if self._factors and self._factors.fits(chain):
+            self._factors.solve(chain, v)
+        elif self._elimination.solve(chain, v):
+            Multifrontal(chain, self._elimination.components).solve(chain, v)
+        return v
+
     def _solve_wide(self, chain: Table, v: Floats, target: float) -> None:
         cost = expected_cost(chain, self._width)
         steps = _expected_steps(chain, v, target, self._width) if self.krylov else RETRY_STEPS
@@ -95,8 +104,8 @@ class ChainSolver:
         # The width only follows moves forwards, so it can be far less than that of the separators.
         if factors.cost > 8 * cost and self._iterate(chain, v, target, factors.cost):
             return
-        factors.solve(chain, v)
         self.method, self._factors = "sparse LU", factors
+        factors.solve(chain, v)
         self.work += max(cost, factors.cost)
 
     def _iterate(self, chain: Table, v: Floats, target: float, cost: float) -> bool:
@@ -105,14 +114,6 @@ class ChainSolver:
         self.method = "BiCGSTAB"
         self.work += work
         return self.krylov
-
-
-def factored_values(chain: Table) -> Floats:
-    """The values of a chain by the direct methods alone, whatever they cost."""
-    v, elimination = np.empty(chain.n_states), Elimination()
-    if elimination.solve(chain, v):
-        Multifrontal(chain, elimination.components).solve(chain, v)
-    return v
 
 
 def _typical_value(chain: Table) -> float:

@@ -24,7 +24,7 @@ from tabgym.planners.undiscounted.components import solve_by_components, solve_m
 from tabgym.planners.undiscounted.reachability import payoffs_of, solve_reachability
 from tabgym.planners.undiscounted.reduction import Reduced, reduced, unbounded
 from tabgym.planners.undiscounted.stopping import EndlessLoop
-from tabgym.planners.undiscounted.total_reward import total_reward
+from tabgym.planners.undiscounted.total_reward import TotalReward
 from tabgym.planners.undiscounted.total_reward_bound import room_above
 from tabgym.support.arrays import Floats, Ints
 from tabgym.support.progress import progress
@@ -114,7 +114,7 @@ def _certify(problem: Reduced, policy: Ints, tolerance: Tolerance, size: float) 
     probabilities = np.zeros(mdp.available.shape)
     probabilities.ravel()[policy[~problem.hopeless]] = 1
     chain = chain_of(problem.table, policy)
-    v, bound, _ = total_reward(mdp, chain, probabilities * mdp.available, Tolerance(tol, False))
+    v, bound, _ = TotalReward(mdp, chain, probabilities * mdp.available).within(Tolerance(tol, False))
     if not np.isfinite(v).all() or not (bound := max(bound, room_above(problem, v, tol))) <= tol:
         raise ConvergenceError(
             f"at gamma = 1 float64 cannot prove tol={tol:g} here: actions that look tied could add up to "

@@ -12,32 +12,36 @@ from tabgym.planners.core.graphs import closed_classes
 from tabgym.planners.core.search import Method, Search
 from tabgym.planners.core.table import Table, chain_of, first_pairs, relative_rounding, without_moves
 from tabgym.planners.core.tolerance import Tolerance
-from tabgym.planners.linalg.chains import ChainSolver, factored_values
+from tabgym.planners.linalg.chains import ChainSolver
 from tabgym.support.arrays import Bools, Floats, Ints, offsets_from_sizes, read_only, segment_sums
 
 
-def total_reward(
-    mdp: MDP, chain: Table, probabilities: Floats, tolerance: Tolerance
-) -> tuple[Floats, float, str]:
-    """The values of the chain that `probabilities` make of a model, their error bound, and the method's name.
+class TotalReward:
+    """The values of the chain that `probabilities` make of a model. All attempts share one factorisation.
 
     A state from which the chain may come to a loop that costs on average is worth -inf.
     """
-    chain, decided, hopeless = _without_loops(mdp, chain, probabilities)
-    probabilities = np.where(decided[:, None], 0.0, probabilities)
-    method = ChainSolver().evaluate  # one solver, so that the chain is factored once
-    horizon = _longest_episode(chain, method)
-    search, bound = certified(mdp, chain, method, tolerance, method, probabilities, horizon)
-    return np.where(hopeless, -np.inf, search.v), bound, search.methods[0]
 
+    def __init__(self, mdp: MDP, chain: Table, probabilities: Floats) -> None:
+        self._mdp, self._solver = mdp, ChainSolver()
+        self._chain, decided, self._hopeless = _without_loops(mdp, chain, probabilities)
+        self._probabilities = np.where(decided[:, None], 0.0, probabilities)
 
-def total_reward_by_factoring(mdp: MDP, chain: Table, probabilities: Floats) -> Floats:
-    """The same values without an error bound, for episodes so long that no residual proves one.
+    def within(self, tolerance: Tolerance) -> tuple[Floats, float, str]:
+        """The values, their error bound, and the method's name."""
+        method = self._solver.evaluate
+        horizon = _longest_episode(self._chain, method)
+        search, bound = certified(
+            self._mdp, self._chain, method, tolerance, method, self._probabilities, horizon
+        )
+        return np.where(self._hopeless, -np.inf, search.v), bound, search.methods[0]
 
-    Factoring without subtraction loses no accuracy to their length.
-    """
-    chain, _, hopeless = _without_loops(mdp, chain, probabilities)
-    return np.where(hopeless, -np.inf, factored_values(chain))
+    def by_factoring(self) -> Floats:
+        """The values without an error bound, for episodes so long that no residual proves one.
+
+        Factoring without subtraction loses no accuracy to their length.
+        """
+        return np.where(self._hopeless, -np.inf, self._solver.factored_values(self._chain))
 
 
 def _without_loops(mdp: MDP, chain: Table, probabilities: Floats) -> tuple[Table, Bools, Bools]:

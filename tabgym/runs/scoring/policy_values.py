@@ -17,8 +17,9 @@ from tabgym.planners.core.graphs import order_components
 from tabgym.planners.core.policies import checked_policy, policy_chain
 from tabgym.planners.core.solution import start_mean
 from tabgym.planners.core.table import Table, make_table, row_counts, table_of
+from tabgym.planners.core.tolerance import checked_tolerance
 from tabgym.planners.linalg.elimination import band_width, eliminate, workspace
-from tabgym.planners.undiscounted.total_reward import total_reward_by_factoring
+from tabgym.planners.undiscounted.total_reward import TotalReward
 from tabgym.support import checks
 from tabgym.support.arrays import Array, Floats, Ints
 from tabgym.support.jit import kernel
@@ -109,16 +110,18 @@ class StartValues:
             policy = np.zeros(mdp.available.shape)
             np.add.at(policy, (states, performed), shares)
         # A policy that ends, but slowly, has huge values that float64 holds less finely.
-        for tolerance in (self._tolerance, 1e5 * self._tolerance):
-            try:
-                return planners.evaluate(mdp, policy, tol=tolerance).start_value
-            except ConvergenceError:
-                if mdp.gamma < 1:
-                    raise
+        fine, coarse = self._tolerance, 1e5 * self._tolerance
+        if mdp.gamma < 1:
+            with contextlib.suppress(ConvergenceError):
+                return planners.evaluate(mdp, policy, tol=fine).start_value
+            return planners.evaluate(mdp, policy, tol=coarse).start_value
         policy, probabilities = checked_policy(mdp, policy)
         with contextlib.suppress(ConvergenceError):
-            v = total_reward_by_factoring(mdp, policy_chain(self._table, policy), probabilities)
-            if (value := start_mean(mdp, v)) < math.inf:
+            total = TotalReward(mdp, policy_chain(self._table, policy), probabilities)
+            for tolerance in fine, coarse:
+                with contextlib.suppress(ConvergenceError):
+                    return start_mean(mdp, total.within(checked_tolerance(mdp, tolerance))[0])
+            if (value := start_mean(mdp, total.by_factoring())) < math.inf:
                 return value
         # Float64 cannot hold the length of an episode. That makes costs infinite, and other values unknown.
         return -math.inf if mdp.return_range[0] == -math.inf else math.nan
