@@ -166,6 +166,7 @@ def train(
 def print_result(result: Any) -> None:
     """The main metrics at the last step as means over seeds or, for a large study, each agent's score."""
     from tabgym.runs.display.names import agent_title
+    from tabgym.runs.display.text_table import number_text
 
     seeds = result.curves["seed"].nunique()
     mean = f", the mean of {seeds} seeds" if seeds > 1 else ""
@@ -174,7 +175,7 @@ def print_result(result: Any) -> None:
         print(
             f"After {result.curves['step'].max():,} {result.unit}, where the uniform policy scores 0 and the best 1:"
         )
-        print(result.summary().to_string(float_format="{:.3f}".format))
+        print(result.summary().to_string(float_format=number_text))
     else:
         tags = [tag for tag in result.metrics if tag in SHOWN]
         if len(tags) < 2 or result.settings.get("metrics"):

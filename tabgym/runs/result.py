@@ -180,10 +180,13 @@ class Result:
         """
         from scipy.special import stdtrit
 
-        by_step = rows[self.metrics].astype(float).groupby(rows["step"])
-        mean = by_step.mean()
-        count = by_step.count()
-        half = by_step.std() / np.sqrt(count) * stdtrit(count - 1, (1 + CONFIDENCE) / 2)
+        values, steps = rows[self.metrics].astype(float), rows["step"]
+        by_step = values.groupby(steps)
+        mean, count = by_step.mean(), by_step.count()
+        # At gamma = 1 a loss can be so large that its square overflows.
+        size = mean.abs().clip(lower=1.0)
+        spread = (values / size.loc[steps].to_numpy()).groupby(steps).std() * size
+        half = spread / np.sqrt(count) * stdtrit(count - 1, (1 + CONFIDENCE) / 2)
         if "diverged" in mean:
             hidden = (mean["diverged"] > 0).to_numpy()[:, None] & (mean.columns != "diverged")
             mean = mean.mask(hidden & np.isfinite(mean))

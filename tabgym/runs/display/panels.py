@@ -187,11 +187,12 @@ def _draw_panel(
         if values.max() > 10 * values[values > 0].min():
             axes.yaxis.set_minor_formatter(NullFormatter())
     elif scale == "symlog":
-        # However large the first losses were, a last one that is not 0 must not look like it.
-        last = [end for y, _, _ in drawn for end in y.dropna().iloc[-1:] if end > 0]
+        # However large the first losses were, the last one that is not 0 must not look like it.
+        last = [end for y, _, _ in drawn for end in y[y > 0].iloc[-1:]]
         least = min([max(values[values > 0].min(), values.max() * 1e-4), *last])
-        threshold = 10 ** math.floor(math.log10(least))
-        decades = math.log10(values.max() / threshold)
+        threshold = 10.0 ** math.floor(math.log10(least))
+        decades = math.log10(values.max()) - math.log10(threshold)
+        axes.set_autoscaley_on(False)  # its margins would overflow above the largest losses
         axes.set_yscale("symlog", linthresh=threshold, linscale=max(0.7, decades / 8))
         axes.set_ylim(-0.15 * threshold, 2 * values.max())
     else:

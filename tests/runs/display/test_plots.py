@@ -126,6 +126,21 @@ def test_a_small_last_loss_is_drawn_clear_of_zero_however_large_the_first_was():
     assert last - zero > 0.05
 
 
+@pytest.mark.parametrize("losses", [[1e40, 1e30, 1e22], [1e300, 1e3, 0]])
+def test_the_huge_losses_of_very_long_episodes_are_drawn_with_their_band(losses):
+    both = np.outer([0.5, 1.5], losses).ravel()
+    result = tg.runs.Result(
+        pd.DataFrame({"seed": [0, 0, 0, 1, 1, 1], "step": [1, 2, 3] * 2, "policy/loss": both})
+    )
+    half = result.band(result.curves)[1]["policy/loss"]
+    assert half.tolist() == pytest.approx(np.array(losses) * 0.5 * stats.t.ppf(0.975, 1))
+    figure = result.plot()
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    (axes,) = figure.axes
+    heights = (axes.transData + axes.transAxes.inverted()).transform([(1, y) for y in [0, *losses]])[:, 1]
+    assert all(0.05 < height - heights[0] <= 1 for height, y in zip(heights[1:], losses, strict=True) if y)
+
+
 def test_infinite_means_are_explained_and_stay_on_the_axis():
     curves = {"seed": 0, "step": [1, 5, 9, 10], "policy/loss": [np.inf, np.inf, 2, 1]}
     figure = tg.runs.Result(pd.DataFrame(curves | {"bound/policy_loss": np.inf})).plot()
