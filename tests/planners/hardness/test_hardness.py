@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import tabgym as tg
@@ -44,8 +44,9 @@ def test_taxi_acts_from_400_states():
 
 
 @given(loopy_mdps)
+@example(loopy_mdp(255, (0, 1), ending=0))  # it has an absorbing state
 def test_the_long_run_of_a_policy_agrees_with_powers_of_its_matrix(mdp):
-    P, policy = restarting(mdp)[:, 0], np.zeros(4, int)
+    P, policy = restarting(mdp.as_given)[:, 0], np.zeros(4, int)
     shares = mdp.start @ limit(P)
     np.testing.assert_allclose(planners.stationary_distribution(mdp, policy), shares, atol=1e-9)
     powers = (np.linalg.matrix_power(P, t)[reached(P, mdp.start, 4)] for t in range(200))
