@@ -48,13 +48,15 @@ class Assumptions(NamedTuple):
 class Intervals:
     """The bounds of n learners, each as it would be alone. `update` starts from the last, and must come first.
 
+    With `both_or_none`, the upper side is left as it was while the lower one is infinite.
+
     Attributes:
         consistent: (n,): False where the intervals contradict each other.
         live: (S,): whether a state has an action with weight.
     """
 
-    def __init__(self, assumptions: Assumptions, n: int) -> None:
-        self._given = assumptions
+    def __init__(self, assumptions: Assumptions, n: int, both_or_none: bool = False) -> None:
+        self._given, self._both_or_none = assumptions, both_or_none
         weights, optimal, gamma, (least_reward, best_reward), returns = assumptions[:5]
         low, high = returns.low, returns.high
         floor, target_floor = (returns.optimal_low, returns.optimal_target_low) if optimal else (low, low)
@@ -92,8 +94,10 @@ class Intervals:
         least_radius = self._evidence.upper.radius.reshape(len(self._all), -1).min(1, initial=1.0)
         self._tolerance = np.maximum(ACCURACY * self._scale * least_radius, self._upper.side.pad)
         tolerance = np.maximum(self._tolerance, slack)
-        self._upper.solve(self._evidence.upper, given.weights[None], tolerance, wanted)
         self._lower.solve(self._evidence.lower, given.weights[None], tolerance, wanted)
+        if self._both_or_none and self._lower.side.top == math.inf:
+            wanted = wanted & np.isfinite(self._lower.q).any((1, 2))
+        self._upper.solve(self._evidence.upper, given.weights[None], tolerance, wanted)
         crossed = (self._upper.q < -self._lower.q) & (given.weights > 0)
         self.consistent = ~np.asarray(crossed.reshape(len(crossed), -1).any(1))
 

@@ -88,7 +88,7 @@ def _lower_trial(
     # Just below gamma = 1 the sweeps may rise, and take Newton steps.
     rising = side._replace(gamma=math.nextafter(1, 0))
     guess, searching = sweeper.vectors[:, GUESS, :-1], wanted.copy()
-    best, high = guess.copy(), np.full(len(wanted), LARGEST_TRIAL * side.pad)
+    best, high = np.where(wanted[:, None], guess, 0.0), np.full(len(wanted), LARGEST_TRIAL * side.pad)
     slopes, root, solved = best / high[:, None], np.zeros(len(wanted)), np.zeros_like(wanted)
     for _ in range(TRIALS):
         if not (searching := searching & (high > CLOSE * np.maximum(low, root))).any():

@@ -17,6 +17,9 @@ from tabgym.support.arrays import Array, Bools, Floats, stacked
 
 GROWTH = 1.9
 """The intervals are renewed when the data has grown by this factor. Widths fall about as its square root."""
+EARLY_GROWTH = 1.1
+"""Bounds fall much faster just after they become finite. So this is the factor from when one is infinite, for as long
+as a renewal narrows one by more than the data has grown."""
 SLACK = 0.05
 """Between checkpoints, fixed points are solved only to this share of the last bound."""
 VACUOUS = 0.85
@@ -82,7 +85,9 @@ class BoundTracker:
         if len(agents) != len(self._counts):
             raise ValueError(f"this tracker follows {len(self._counts)} agents, but was given {len(agents)}")
         steps = np.array([agent.steps for agent in agents])
-        if self.tags and (due := steps > GROWTH * self._steps).any():
+        before, growth = np.array([self._errors, self._losses]), (steps + 1) / np.maximum(self._steps, 1)
+        due = steps > np.where(self._early, EARLY_GROWTH, GROWTH) * self._steps
+        if self.tags and due.any():
             self._renew(agents, due)
             self._steps[due] = steps[due]
         found = {}
@@ -90,15 +95,19 @@ class BoundTracker:
             found["bound/certificate"] = self._error_bounds(estimates)
         if policies is not None:
             found["bound/policy_loss"] = self._loss_bounds(policies)
+        after = np.array([self._errors, self._losses])
+        self._early &= ~due | (before > growth * after).any(0)
+        self._early |= np.isinf(after).any(0)
         return found
 
     def _begin(self, n: int, final: bool) -> None:
-        self._intervals, self._final = Intervals(self._certifier.assumptions, n), final
+        self._intervals = Intervals(self._certifier.assumptions, n, both_or_none=not final)
+        self._final = final
         self._counts, self._scored = [None] * n, [self._states] * n
         self._starts: list[Any] = [None] * n
         self._steps = np.full(n, -1)
         self._errors, self._losses = np.zeros((2, n))
-        self._renewed, self._vacuous = np.zeros((2, n), bool)
+        self._renewed, self._vacuous, self._early = np.zeros((3, n), bool)
         self._policies: Array = np.empty(0)
 
     def _renew(self, agents: Sequence[Any], due: Bools) -> None:

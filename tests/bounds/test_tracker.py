@@ -43,6 +43,19 @@ def test_a_seed_that_drops_out_leaves_the_others_bounds_as_they_were():
     np.testing.assert_array_equal(together[alone.columns], alone)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bound_that_starts_infinite_keeps_up_with_fresh_ones(seed):
+    rows = [(s, 0, to, p, -1, to == 30) for s in range(30) for to, p in [(s + 1, 0.7), (max(s - 1, 0), 0.3)]]
+    agent = tg.agents.QLearning(tg.envs.EpisodicEnv(tg.MDP.from_outcomes(rows, gamma=1)), seed=seed)
+    tracker, fresh, logged = tg.bounds.BoundTracker(agent.certifier()), [], []
+    for steps in np.geomspace(100, 10**5, 45).astype(int):
+        agent.learn(int(steps) - agent.steps)
+        logged.append(tracker.measure(agent)["bound/certificate"])
+        fresh.append(agent.certificate().error_bound)
+    assert fresh[0] == np.inf > fresh[-1]
+    assert (np.array(logged) <= 2 * np.array(fresh)).all()
+
+
 def test_the_bound_for_every_policy_serves_only_while_it_is_nearly_as_good():
     lake = tg.MDP.from_gym("FrozenLake8x8-v1", 0.99)
     agent = tg.agents.QLearning(tg.envs.EpisodicEnv(lake, 200), seed=0)
