@@ -168,9 +168,14 @@ def _uniform(env: gym.Env[Any, Any], rng: np.random.Generator) -> Actor:
 
     def act(observation: Any, info: Mapping[str, Any], first: bool) -> Any:
         mask = read_mask(observation, info)
-        if mask is None and isinstance(parts := info.get("action_mask"), tuple | dict):
-            return space.sample(parts) if not isinstance(space, gym.spaces.Discrete) else space.sample()
-        return space.sample(None if mask is None else mask.astype(np.int8))
+        if not isinstance(space, gym.spaces.Discrete):
+            parts = info.get("action_mask")
+            return space.sample(parts if isinstance(parts, tuple | dict) else None)
+        if mask is None:
+            return space.sample()
+        # `space.sample(mask)` draws the same, but its checks take longer than a step does.
+        allowed = mask.nonzero()[0]
+        return space.start + (allowed[space.np_random.integers(len(allowed))] if len(allowed) else 0)
 
     return act
 

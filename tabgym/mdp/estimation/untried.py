@@ -6,7 +6,7 @@ import numpy as np
 
 from tabgym.mdp.estimation.counts import Counts
 from tabgym.mdp.outcomes import Outcomes
-from tabgym.support.arrays import Bools, offsets_from_sizes, segment_sums
+from tabgym.support.arrays import Bools, offsets_from_sizes
 
 UNTRIED = ("unavailable", "worst", "best")
 MAX_SWEEPS = 1000
@@ -59,10 +59,14 @@ def _steps_to_end(outcomes: Outcomes, tried: Bools) -> float:
     remaining sweeps add a geometric tail, and t / (1 - c) allows for it.
     """
     going_on = outcomes.probability * ~outcomes.terminated
+    pairs, next_state = np.flatnonzero(tried), outcomes.next_state.astype(np.intp)
+    first_rows = outcomes.offsets[pairs]
+    states, first_pairs = np.unique(pairs // tried.shape[1], return_index=True)
     steps, added = np.zeros(len(tried)), np.zeros(len(tried))
     for _ in range(MAX_SWEEPS):
-        ahead = segment_sums(going_on * steps[outcomes.next_state], outcomes.offsets).reshape(tried.shape)
-        updated = 1 + np.where(tried.any(1), ahead.min(1, where=tried, initial=np.inf), steps)
+        ahead = np.add.reduceat(going_on * steps[next_state], first_rows)
+        updated = 1 + steps
+        updated[states] = 1 + np.minimum.reduceat(ahead, first_pairs)
         before, added = added, updated - steps
         steps = updated
         if np.abs(added - before).max() < 1e-6:
