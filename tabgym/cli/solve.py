@@ -110,7 +110,7 @@ def _recommend(
         _draw(
             mdp,
             better.v,
-            better.policy.argmax(1),
+            better.policy,
             f"{source}: recommended policy and its estimated {value_word(mdp)}s",
             plot,
         )
@@ -157,7 +157,7 @@ def _write(solution: Solution, path: Path) -> None:
         frame.to_csv(file, index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
 
 
-def _draw(mdp: MDP, v: Floats, policy: Ints, title: str, path: Path) -> None:
+def _draw(mdp: MDP, v: Floats, policy: Ints | Floats, title: str, path: Path) -> None:
     from tabgym.planners.core.frames import as_reported
     from tabgym.runs.pictures import state_picture
     from tabgym.support.files import atomic_write

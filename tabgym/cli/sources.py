@@ -6,6 +6,7 @@ import ast
 import difflib
 import inspect
 import re
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -74,6 +75,11 @@ def is_random(source: str) -> bool:
     return "seed" in inspect.signature(getattr(problems, problem)).parameters
 
 
+def import_from_current_folder() -> None:
+    """Let a module that the user names be a script here. It comes last, so that it hides no installed package."""
+    sys.path.append(str(Path.cwd()))
+
+
 def parse_value(text: str) -> Any:
     """A Python literal, with true, false and none in any letter case. Anything else is a string."""
     text = text.strip()
@@ -137,6 +143,8 @@ def _from_gymnasium(env_id: str, settings: dict[str, Any], start: str | None) ->
             hint = f"did you mean {close[0]}?" if close else "`tabgym list` shows the problems"
             raise ModelError(f"{env_id!r} is no problem, Gymnasium id or file: {hint}")
         env_id = ids[env_id]
+    if ":" in env_id:
+        import_from_current_folder()
     env = make_env(env_id, **settings)
     return MDP.from_gym(
         env, gamma=GYMNASIUM_GAMMA, start=None if start is None else parse_value(start)

@@ -8,7 +8,6 @@ import difflib
 import hashlib
 import importlib
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,7 +17,15 @@ import typer
 from tabgym.agents.catalogue import AGENTS
 from tabgym.cli.board import print_board_command
 from tabgym.cli.reports import print_table, samples_per_second
-from tabgym.cli.sources import GAMMA_HELP, SOURCE_HELP, START_HELP, is_random, load_model, parse_value
+from tabgym.cli.sources import (
+    GAMMA_HELP,
+    SOURCE_HELP,
+    START_HELP,
+    import_from_current_folder,
+    is_random,
+    load_model,
+    parse_value,
+)
 
 DEEP_AGENTS = ("dqn", "ppo", "a2c")
 SCHEDULES = ("Decay", "LinearDecay", "ExponentialDecay")
@@ -252,7 +259,7 @@ def _own_agent(name: str) -> Any:
         raise ValueError(
             f"cannot read the agent {name!r}: the class Mine in ./paper.py is written paper.Mine"
         )
-    sys.path.append(str(Path.cwd()))
+    import_from_current_folder()
     try:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as cause:

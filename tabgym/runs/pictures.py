@@ -23,7 +23,10 @@ MAX_BARS, MAX_DOTS, BINS = 40, 3000, 300
 MAX_NUMBERED_SIDE, MAX_ARROWS_PER_SIDE = 16, 40
 MAX_ASPECT = 16
 """A thinner grid would be a sliver, so it is drawn as a chart."""
-NO_ACTION, PLAIN, INFINITE = -1, "#7d8590", "#a11d33"
+NO_ACTION, MIXED = -1, -2
+MAIN_SHARE = 2 / 3
+"""A state's choice is `MIXED` unless one action has this probability."""
+PLAIN, INFINITE, MIXED_COLOUR = "#7d8590", "#a11d33", "#c4c9cf"
 LUMINANCE = 0.299, 0.587, 0.114
 
 
@@ -55,8 +58,9 @@ def state_picture(
         mdp: The model, which gives the grid and the names.
         values: An (S,) array. A solution or an agent stands for its `v` and its `policy`.
         title: The picture's title.
-        policy: (S,) actions, (S, A) probabilities, or any other form that `evaluate` takes. Each state's likeliest
-            action is drawn as an arrow where actions are moves, and otherwise as a colour.
+        policy: (S,) actions, (S, A) probabilities, or any other form that `evaluate` takes. Each state's action
+            is drawn as an arrow where actions are moves, and otherwise as a colour. A state where no action has a
+            probability of 2/3 gets no arrow, or the colour "mixed".
         step: Under a finite horizon, draw the states after this many steps, as the model without a horizon draws
             them. By default all steps are drawn, as one row each.
         ax: A matplotlib Axes to draw on, in place of a new figure.
@@ -145,7 +149,10 @@ def _actions_shown(mdp: MDP, policy: Any, hidden: Bools) -> Ints:
             f"policy has shape {policy.shape}, but must be (S,) or (S, A) = {mdp.available.shape}"
         )
     chosen = np.where(hidden, 0, policy if policy.ndim == 1 else policy.argmax(1))
-    return np.where(hidden, NO_ACTION, checks.indices("policy", chosen, mdp.n_actions))
+    actions = checks.indices("policy", chosen, mdp.n_actions)
+    if policy.ndim == 2:
+        actions = np.where(policy.max(1) < MAIN_SHARE, MIXED, actions)
+    return np.where(hidden, NO_ACTION, actions)
 
 
 def _panels(ax: Any, title: str, shape: tuple[int, int], size: tuple[float, float]) -> list[Any]:
@@ -204,7 +211,7 @@ def _draw_grid(
         panels[1].imshow(palette[layout.spread(actions, NO_ACTION)] * (layout.cells >= 0)[..., None])
     elif actions is not None:
         stride = -(-max(height, width) // MAX_ARROWS_PER_SIDE)
-        states = np.flatnonzero((actions != NO_ACTION) & (layout.positions % stride == 0).all(1))
+        states = np.flatnonzero((actions >= 0) & (layout.positions % stride == 0).all(1))
         row, column = layout.positions[states].T
         downward, rightward = layout.directions(actions)[states].T
         length = stride * (0.38 if numbered else 0.7) / np.maximum(np.hypot(downward, rightward), 1e-9)
@@ -300,7 +307,7 @@ def _draw_binned(panels: list[Any], mdp: MDP, values: Floats, actions: Ints | No
     if actions is not None:
         panels[0].set(xlabel="", xticklabels=[])
         palette = _action_colours(mdp, actions, panels[1])
-        used = np.unique(actions[actions >= 0])
+        used = np.unique(actions[actions != NO_ACTION])
         if len(used):
             shares = [np.add.reduceat(actions == action, starts, dtype=float) / counts for action in used]
             panels[1].stackplot(middles, np.nan_to_num(shares), colors=palette[used])
@@ -315,13 +322,17 @@ def _chart(axes: Any, mdp: MDP) -> None:
 
 
 def _action_colours(mdp: MDP, actions: Ints, axes: Any) -> Floats:
-    """One colour per action and a last one for no action, with their legend beside `axes`."""
+    """One colour per action, then those of `MIXED` and `NO_ACTION`, with their legend beside `axes`."""
     n = mdp.n_actions
-    palette = colormaps["tab10"](np.arange(n)) if n <= 10 else colormaps["turbo"](np.linspace(0, 1, n))
+    own = colormaps["tab10"](np.arange(n)) if n <= 10 else colormaps["turbo"](np.linspace(0, 1, n))
+    palette = np.vstack([own, to_rgba_array([MIXED_COLOUR, COLOURS[FLOOR]])])
     used = np.unique(actions[actions != NO_ACTION])
     listed = used[:: 1 + len(used) // 13]
     handles = [Patch(color=palette[action]) for action in listed]
-    names = [printable(mdp.action_names[action], 20).replace("$", r"\$") for action in listed]
+    names = [
+        "mixed" if action == MIXED else printable(mdp.action_names[action], 20).replace("$", r"\$")
+        for action in listed
+    ]
     if handles:
         axes.legend(handles, names, title="action", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    return np.vstack([palette, to_rgba_array(COLOURS[FLOOR])])
+    return palette

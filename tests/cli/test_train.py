@@ -2,6 +2,7 @@ import shlex
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 
 import tabgym as tg
@@ -121,6 +122,16 @@ def test_an_agent_of_ones_own_is_imported_from_the_current_folder(command, monke
 
 
 @pytest.mark.slow
+def test_an_env_of_ones_own_is_imported_from_the_current_folder(command, monkeypatch):
+    monkeypatch.setattr("sys.path", sys.path.copy())
+    monkeypatch.setitem(gym.registry, "Pond-v0", None)  # so that it is removed afterwards
+    del gym.registry["Pond-v0"]
+    lake = "gymnasium.envs.toy_text:FrozenLakeEnv"
+    Path("my_envs.py").write_text(f"import gymnasium\ngymnasium.register('Pond-v0', {lake!r})\n")
+    assert command("train q-learning my_envs:Pond-v0 --steps 10 --logdir run")[0] == 0
+    assert tg.runs.load("run").agent().q.shape == (16, 4)
+
+
 def test_train_reads_schedules_and_the_optimal_policy(command):
     line = "train retrace grid-4x3 --episodes 50 --points 1 --logdir run --set policy=optimal"
     assert command(f"{line} --set 'alpha=LinearDecay(0.5, 0.1, 30, by=episodes)'")[0] == 0

@@ -104,3 +104,12 @@ def test_a_wall_that_is_a_state_shows_no_value():
     maze = tg.problems.blocking_maze()
     heat = tg.runs.state_picture(maze, tg.planners.solve(maze)).axes[0].images[-1]
     assert heat.get_array().mask[maze.layout.symbols == "#"].all()
+
+
+def test_a_state_without_a_main_action_is_drawn_as_mixed():
+    mdp = tg.problems.forest()
+    policy = np.array([[0.9, 0.1], [0.45, 0.55], [1, 0]])
+    (axes,) = tg.runs.state_picture(mdp, [1, 2, 3], policy=policy).axes
+    first, second, third = (bar.get_facecolor() for bar in axes.patches)
+    assert first == third != second
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["mixed", str(mdp.action_names[0])]

@@ -184,7 +184,9 @@ def _find_header(candidates: Iterable[tuple[int, Sequence[Any], str]], schema: S
         except ModelError as error:
             if separator != " " or not re.search("[,;|]", "".join(names)):
                 raise LineError(line, str(error)) from None
-    raise nearest or ModelError("the file is empty" if empty else f"there is no header: {_needed(schema)}")
+    raise nearest or ModelError(
+        "the file is empty" if empty else f"no header has the usual names: {_needed(schema)}"
+    )
 
 
 def _needed(schema: Schema) -> str:

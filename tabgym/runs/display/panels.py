@@ -115,7 +115,7 @@ def draw_panels(
             axes.set_ylabel(_y_label(panel.tags, style), parse_math=False, fontsize=FONT_SIZE)
         if place + n_columns >= len(panels) or style.ax is not None:
             axes.set_xlabel(style.x_label, parse_math=False, fontsize=FONT_SIZE)
-    _scale_x(axes_list, style.log_x)
+    _scale_x(axes_list, panels, style.log_x)
     if share_y:
         limits = np.array([axes.get_ylim() for axes in axes_list])
         for axes in axes_list:
@@ -186,6 +186,9 @@ def _draw_panel(
             axes.set_ylim(bottom=lowest)
         if values.max() > 10 * values[values > 0].min():
             axes.yaxis.set_minor_formatter(NullFormatter())
+        elif (limits := axes.get_ylim())[1] < 3 * limits[0]:  # 437 reads better than 4.37 × 10²
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter("{x:g}")
     elif scale == "symlog":
         # However large the first losses were, the last one that is not 0 must not look like it.
         last = [end for y, _, _ in drawn for end in y[y > 0].iloc[-1:]]
@@ -233,14 +236,16 @@ def _y_scale(values: Any, tags: list[str], log_y: bool | None) -> str:
     return "log" if log_y or converges(tags[0]) or (spans_decades and values.min() > 0) else "linear"
 
 
-def _scale_x(axes_list: list[Any], log_x: bool | None) -> None:
-    """One scale for all panels: logarithmic by default if any y is, and the steps span enough for it."""
+def _scale_x(axes_list: list[Any], panels: list[Panel], log_x: bool | None) -> None:
+    """By default the steps are logarithmic if any y is, and they span enough for it."""
     steps = np.concatenate([line.get_xdata() for axes in axes_list for line in axes.lines]).astype(float)
     steps = steps[steps > 0]
-    if log_x is None and len(steps):
-        log_x = steps.max() >= 20 * steps.min() and any(axes.get_yscale() != "linear" for axes in axes_list)
-    for axes in axes_list:
-        if log_x and len(steps):
+    wide = len(steps) > 0 and steps.max() >= 20 * steps.min()
+    suits = wide and any(axes.get_yscale() != "linear" for axes in axes_list)
+    for axes, panel in zip(axes_list, panels, strict=True):
+        # Against logarithmic steps, even sublinear regret would look exponential.
+        misleads = panel.tags[0] in SHARED["regret"] and axes.get_yscale() == "linear"
+        if len(steps) and (suits and not misleads if log_x is None else log_x):
             axes.set_xscale("log", nonpositive="mask")
             axes.xaxis.set_minor_formatter(NullFormatter())
         else:

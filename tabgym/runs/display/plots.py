@@ -96,6 +96,8 @@ def _chosen(result: Result, metrics: Sequence[str] | None, several_problems: boo
         chosen = [metrics] if isinstance(metrics, str) else list(metrics)
     else:
         chosen = [tag for tag in result.metrics if tag not in SECONDARY] or result.metrics
+        if "episode/return" in chosen:  # the running mean would show the same again
+            chosen = [tag for tag in chosen if tag != "rollout/ep_rew_mean"]
         if several_problems:
             chosen = [*(tag for tag in STUDY_METRICS if tag in chosen), *chosen][:1]
     if not chosen or set(chosen) - set(result.metrics):

@@ -188,7 +188,7 @@ def _name_of(source: Any) -> str:
         return source
     if isinstance(source, gym.Env) and source.spec is not None:
         return source.spec.id
-    model = getattr(source, "unwrapped", source)
+    model = source.unwrapped if isinstance(source, gym.Env) else source
     if isinstance(mdp := model.mdp if isinstance(model, TabularEnv) else model, MDP):
         return f"MDP {model_fingerprint(mdp)[:6]}"
     return str(getattr(model, "__name__", type(model).__name__))

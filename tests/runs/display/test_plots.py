@@ -141,6 +141,22 @@ def test_the_huge_losses_of_very_long_episodes_are_drawn_with_their_band(losses)
     assert all(0.05 < height - heights[0] <= 1 for height, y in zip(heights[1:], losses, strict=True) if y)
 
 
+def test_regret_is_never_drawn_as_linear_against_logarithmic_steps():
+    steps = np.arange(1, 51)
+    curves = {"seed": 0, "step": steps, "error/max": 1 / steps, "regret/pseudo": np.sqrt(steps)}
+    scales = [
+        (axes.get_xscale(), axes.get_yscale()) for axes in tg.runs.Result(pd.DataFrame(curves)).plot().axes
+    ]
+    assert scales == [("log", "log"), ("linear", "linear")]
+
+
+def test_the_return_of_episodes_gets_one_panel():
+    curves = {"seed": 0, "step": [1, 2], "rollout/ep_rew_mean": [1, 2], "episode/return": [1, 2]}
+    assert [axes.get_ylabel() for axes in tg.runs.Result(pd.DataFrame(curves)).plot().axes] == [
+        "episode return"
+    ]
+
+
 def test_infinite_means_are_explained_and_stay_on_the_axis():
     curves = {"seed": 0, "step": [1, 5, 9, 10], "policy/loss": [np.inf, np.inf, 2, 1]}
     figure = tg.runs.Result(pd.DataFrame(curves | {"bound/policy_loss": np.inf})).plot()
