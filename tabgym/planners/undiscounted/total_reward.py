@@ -39,7 +39,7 @@ class TotalReward:
     def by_factoring(self) -> Floats:
         """The values without an error bound, for episodes so long that no residual proves one.
 
-        Factoring without subtraction loses no accuracy to their length.
+        Factoring without subtraction stays accurate however slowly the chain mixes.
         """
         return np.where(self._hopeless, -np.inf, self._solver.factored_values(self._chain))
 
