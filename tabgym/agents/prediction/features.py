@@ -8,13 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from tabgym.inference.projection import feature_table
-from tabgym.support import checks
 from tabgym.support.arrays import Floats, Ints, read_only, segment_ids
 from tabgym.support.jit import inline
 
-SPARSE_BELOW = 1 / 16
-"""Features count as sparse if every state has less than this share of them. Whole rows are vectorised."""
 COUNT = -1
 """The entry of `live` that holds the length of the list before it."""
 
@@ -24,19 +20,6 @@ class Features(NamedTuple):
 
     values: Floats
     columns: Ints | None
-
-
-def checked_features(features: Any, n_states: int) -> Any:
-    """An (S, d) table, as a CSR array if it is sparse and as a read-only NumPy array otherwise."""
-    if not (sp.issparse(features) and features.ndim == 2 and features.shape[0] == n_states):
-        features = feature_table(features, n_states)
-    if (features != 0).sum(axis=1).max() >= SPARSE_BELOW * features.shape[1]:
-        return feature_table(features, n_states)
-    table = sp.csr_array(features, copy=True)
-    table.data = checks.finite("features", table.data)
-    table.sum_duplicates()
-    table.eliminate_zeros()
-    return table
 
 
 def by_state(table: Any) -> Features:
@@ -51,22 +34,22 @@ def by_state(table: Any) -> Features:
     return Features(read_only(values), read_only(columns))
 
 
-def are_disjoint(table: Any) -> bool:
-    """Whether a table is sparse and no state has two features, as with one-hot features or state aggregation."""
-    return bool(sp.issparse(table) and np.diff(table.indptr).max() <= 1)
-
-
 def peaks(table: Any) -> Floats:
     """(d,): the largest size of each feature."""
     largest = abs(table).max(axis=0)
     return np.ravel(largest.toarray() if sp.issparse(largest) else largest)
 
 
+def longest_square(table: Any) -> float:
+    """The largest squared length of a state's feature vector, or 1 if all are 0."""
+    return float((table**2).sum(axis=1).max()) or 1.0
+
+
 def unit_scale(table: Any) -> Floats:
     """Factors that make the features' peaks equal, and the longest row's length 1."""
     largest = peaks(table)
     scale = 1 / np.where(largest > 0, largest, np.inf)
-    return np.asarray(scale / (np.sqrt(((table * scale) ** 2).sum(axis=1).max()) or 1))
+    return np.asarray(scale / np.sqrt(longest_square(table * scale)))
 
 
 def live_features(phi: Features, trace: Floats) -> Ints | None:

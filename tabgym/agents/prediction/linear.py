@@ -7,19 +7,20 @@ import gymnasium as gym
 import numpy as np
 import scipy.sparse as sp
 
+from tabgym.agents.core.schedules import Rate, Schedule, as_rate
 from tabgym.agents.prediction.features import (
     Features,
-    are_disjoint,
     by_state,
-    checked_features,
     drop_faded,
     live_features,
+    longest_square,
     peaks,
     unit_scale,
 )
 from tabgym.agents.prediction.off_policy import OffPolicyEvaluator
 from tabgym.inference.projection import feature_table
 from tabgym.inference.regression.whitening import row_whitener
+from tabgym.planners.projected import are_disjoint, checked_features
 from tabgym.support import checks
 from tabgym.support.arrays import Array, Floats, Ints
 from tabgym.support.categorical import Categorical, from_rows
@@ -69,7 +70,7 @@ class LinearPredictionAgent(OffPolicyEvaluator):
         self.features = checked_features(sp.eye_array(n_states) if features is None else features, n_states)
         choices, actions = from_rows(self.behaviour_policy)
         self.tables = Tables(
-            **_feature_tables(self.features),
+            **_feature_tables(self.features, np.zeros(self.features.shape[1])),
             gamma=self.gamma,
             lam=lam,
             ratios=self.ratios,
@@ -104,8 +105,9 @@ class IncrementalLinearAgent(LinearPredictionAgent):
     """A linear agent that moves its weights in small steps. Its memory holds them as `w`.
 
     Args:
-        normalise: Whether to learn in an orthogonal basis of the features, scaled so that no state's feature
-            vector is longer than 1. Their units and correlations then do not matter. False is the textbook's rule.
+        normalise: Whether to scale the features to equal peaks, so that no state's feature vector is longer than
+            1 and their units do not matter. Dense features are first made orthogonal, so their correlations do
+            not matter either. False is the textbook's rule.
         initial_weights: A number, or one per feature.
     """
 
@@ -123,36 +125,60 @@ class IncrementalLinearAgent(LinearPredictionAgent):
         given = checks.finite("initial_weights", initial_weights)
         if given.shape not in ((), (d,)):
             raise ValueError(f"initial_weights has shape {given.shape}, but must be a number or ({d},)")
-        self._first_weights = np.full(d, given)
+        self._first_weights = first = np.full(d, given)
         self._basis: Any = sp.eye_array(d)
         self._phi = self.features
-        if checks.choice("normalise", normalise, (True, False)):
-            self._normalise()
-            self.tables = self.tables._replace(**_feature_tables(self._phi))
-
-    def _normalise(self) -> None:
-        """Change to an orthogonal basis, in which the first weights give the same values."""
-        features, first = self.features, self._first_weights
-        if are_disjoint(features):
-            scale = unit_scale(features)
-            self._basis = sp.diags_array(scale)
-            self._phi = (features @ self._basis).tocsr()
+        # The step size that removes the whole error of the state with the longest feature vector.
+        self._full_step = 1.0
+        if not checks.choice("normalise", normalise, (True, False)):
+            self._full_step /= longest_square(self.features)
+            return
+        self._normalise(orthogonal=not sp.issparse(self.features))
+        # In the new basis, the first weights must give the same values.
+        if sp.issparse(self._basis):
+            scale = self._basis.diagonal()
             self._first_weights = first / np.where(scale > 0, scale, np.inf)
-        else:
-            features = feature_table(features, self.task.n_states)
+        elif first.any():
+            self._first_weights = np.linalg.lstsq(self._phi, self.features @ first)[0]
+
+    def _normalise(self, orthogonal: bool) -> None:
+        """Change to a scaled basis. An orthogonal one is dense."""
+        if orthogonal:
+            features = feature_table(self.features, self.task.n_states)
             self._basis = _normal_basis(features)
             self._phi = features @ self._basis
-            if first.any():
-                self._first_weights = np.linalg.lstsq(self._phi, features @ first)[0]
+        else:
+            self._basis = sp.diags_array(unit_scale(self.features))
+            self._phi = (self.features @ self._basis).tocsr()
+        self.tables = self.tables._replace(**_feature_tables(self._phi, self.tables.trace))
+
+    def _rate(self, name: str, schedule: Schedule) -> Rate:
+        """Check a schedule of step sizes. On short feature vectors they may exceed 1."""
+        high = max(self._full_step, 1.0)
+        rate = as_rate(name, schedule, self.gamma, high)
+        if name == "alpha":
+            checks.number(name, rate.start, 0, high, ends="(]")
+        return rate
+
+    def export_state(self) -> dict[str, Array]:
+        sparse_steps = self.steps if sp.issparse(self._phi) else -1
+        return super().export_state() | {"sparse_steps": np.array(sparse_steps)}
+
+    def restore_state(self, stored: Mapping[str, Array]) -> None:
+        super().restore_state(stored)
+        if self.settings["normalise"] and sp.issparse(self.features) and not are_disjoint(self.features):
+            # Older files have their weights in an orthogonal basis. A flag could not tell them apart, since
+            # version 1 takes what it lacks from a fresh agent.
+            self._normalise(orthogonal=bool(stored.get("sparse_steps", -1) != self.steps))
 
     @property
     def weights(self) -> Floats:
         return np.asarray(self._basis @ self.tables.memory.w)
 
 
-def _feature_tables(table: Any) -> dict[str, Any]:
+def _feature_tables(table: Any, trace: Floats) -> dict[str, Any]:
     """The fields of `Tables` that follow from the features."""
-    phi, trace, largest = by_state(table), np.zeros(table.shape[1]), peaks(table)
+    phi, largest = by_state(table), peaks(table)
     least_trace = NEGLIGIBLE * float(largest.min(where=largest > 0, initial=1))
     return {"phi": phi, "trace": trace, "live": live_features(phi, trace), "least_trace": least_trace}
 

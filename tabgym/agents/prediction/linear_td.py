@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+import scipy.sparse as sp
 
 from tabgym.agents.core.rule import Rule
-from tabgym.agents.core.schedules import VISITS, Rate, Schedule, step_size, value_at
+from tabgym.agents.core.schedules import VISITS, Decay, Rate, Schedule, value_at
 from tabgym.agents.core.traces import trace_cap
 from tabgym.agents.prediction.base import act
 from tabgym.agents.prediction.features import (
@@ -17,6 +18,7 @@ from tabgym.agents.prediction.features import (
     entry,
     error_term,
     n_eligible,
+    peaks,
     unit_scale,
 )
 from tabgym.agents.prediction.linear import IncrementalLinearAgent, Tables
@@ -79,7 +81,8 @@ class LinearTD(IncrementalLinearAgent):
     With a `behaviour` it uses importance sampling, and may diverge; `TDC` does not.
 
     Args:
-        alpha: The step size: a number or a schedule, whose visits are the uses of a feature.
+        alpha: The step size: a number or a schedule, whose visits are the uses of a feature. By default it is
+            1/t^0.7, divided by the largest squared length of a feature vector, which normalising makes 1.
 
     Example:
         >>> features = np.vander(np.arange(21), 2)  # a slope and a constant
@@ -95,21 +98,31 @@ class LinearTD(IncrementalLinearAgent):
         env: gym.Env[Any, Any],
         policy: Any = None,
         *,
-        alpha: Schedule = "1/t^0.7",
+        alpha: Schedule | None = None,
         **options: Any,
     ) -> None:
         super().__init__(env, policy, **options)
-        rate, d = step_size(alpha, self.gamma), self.features.shape[1]
+        by_default = alpha is None
+        if alpha is None:
+            self.record_setting("alpha", alpha := Decay(self._full_step, 0.7))
+        rate, d = self._rate("alpha", alpha), self.features.shape[1]
         by_feature = np.full(d, rate.start), np.zeros(d), np.ones(d), unit_scale(self._phi) ** 2
-        self.remember(Memory(self._first_weights.copy(), rate, *by_feature, self._trace_cap(rate)))
+        most = self._trace_cap(rate, by_default)
+        self.remember(Memory(self._first_weights.copy(), rate, *by_feature, most))
 
-    def _trace_cap(self, rate: Rate) -> float:
-        return trace_cap(rate) if self.settings["normalise"] else np.inf
+    def _trace_cap(self, rate: Rate, by_default: bool = False) -> float:
+        normalised = self.settings["normalise"]
+        if not (normalised or by_default):
+            return np.inf
+        if normalised and not sp.issparse(self._phi):
+            return trace_cap(rate)
+        # Features that overlap share one full step, or their traces together would overshoot.
+        return trace_cap(rate) * self._full_step * (float(peaks(self._phi).max()) or 1.0)
 
     def change_setting(self, name: str, value: Any) -> None:
         if name != "alpha":
             super().change_setting(name, value)
             return
-        rate, m = self.caught_up(step_size(value, self.gamma)), self.tables.memory
+        rate, m = self.caught_up(self._rate(name, value)), self.tables.memory
         step_sizes = np.array([value_at(rate, max(uses, 1.0)) for uses in m.uses])
         self.remember(m._replace(alpha=rate, step_sizes=step_sizes, most=self._trace_cap(rate)))

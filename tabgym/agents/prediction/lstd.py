@@ -12,14 +12,14 @@ from tabgym.agents.prediction.base import act
 from tabgym.agents.prediction.features import (
     add_features,
     add_to_trace,
-    are_disjoint,
     drop_faded,
     eligible,
     entry,
     n_eligible,
 )
 from tabgym.agents.prediction.linear import LinearPredictionAgent, Tables
-from tabgym.inference.projection import feature_table, visited_basis
+from tabgym.inference.projection import visited_basis
+from tabgym.planners.projected import are_disjoint, sparse_weights
 from tabgym.support import checks
 from tabgym.support.arrays import Floats, segment_ids
 from tabgym.support.jit import inline
@@ -94,20 +94,24 @@ class LSTD(LinearPredictionAgent):
     @property
     def weights(self) -> Floats:
         if self._solved[0] != self.steps:
-            by_state, b, visits = self.tables.memory
-            features = self.features
-            if are_disjoint(features):
-                squares = visits @ features**2
-                basis = sp.diags_array(1 / np.sqrt(np.where(squares > 0, squares, np.inf))).tocsc()[
-                    :, squares > 0
-                ]
-            else:
-                features = feature_table(features, len(visits))
-                basis = visited_basis(features, visits)
-            phi = features @ basis
-            A = (by_state @ basis if len(by_state) else self._differences() @ phi).T @ phi
-            self._solved = self.steps, basis @ _least_squares(A, b @ basis)
+            self._solved = self.steps, self._solve()
         return self._solved[1].copy()
+
+    def _solve(self) -> Floats:
+        by_state, b, visits = self.tables.memory
+        features = self.features
+        if not sp.issparse(features):
+            basis = visited_basis(features, visits)
+        elif are_disjoint(features):
+            squares = visits @ features**2
+            scale = 1 / np.sqrt(np.where(squares > 0, squares, np.inf))
+            basis = sp.diags_array(scale).tocsc()[:, squares > 0]
+        else:  # an orthogonal basis would be dense
+            A = (sp.csr_array(by_state) if len(by_state) else self._differences() @ features).T @ features
+            return sparse_weights(features, visits, A, b, A.dot)
+        phi = features @ basis
+        A = (by_state @ basis if len(by_state) else self._differences() @ phi).T @ phi
+        return np.asarray(basis @ _least_squares(A, b @ basis))
 
     def _differences(self) -> Any:
         """The sparse (S, S) matrix that gives `by_state` when it multiplies the features, at lam = 0."""

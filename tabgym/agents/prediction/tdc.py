@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from tabgym.agents.core.rule import Rule
-from tabgym.agents.core.schedules import Decay, Rate, Schedule, as_rate, step_size, value_at
+from tabgym.agents.core.schedules import Decay, Rate, Schedule, value_at
 from tabgym.agents.prediction.base import act
 from tabgym.agents.prediction.features import add_features, entry, error_term
 from tabgym.agents.prediction.linear import IncrementalLinearAgent, Tables
@@ -69,7 +69,8 @@ class TDC(IncrementalLinearAgent):
 
     Args:
         alpha: The step size of the weights, a number or a schedule, in which every step counts as a visit. By
-            default it starts at 0.2 / (the largest importance ratio), and falls slowly.
+            default it starts at 0.2, divided by the largest importance ratio and by the largest squared length of
+            a feature vector, which normalising makes 1. It falls slowly.
         beta: The step size of the weights that predict the TD error. By default it starts at twice that.
         average: Whether `weights` and `v` come from a running mean of the weights, which favours the recent ones.
             TDC is slow unless its steps are large, and the mean removes their noise. By default it is True unless
@@ -99,7 +100,7 @@ class TDC(IncrementalLinearAgent):
         if options.pop("lam", 0) != 0:
             raise ValueError("TDC has no traces, so lam is 0; LSTD takes a behaviour and any lam")
         super().__init__(env, policy, lam=0.0, **options)
-        d, start = len(self._first_weights), 0.2 / float(self.ratios.max())
+        d, start = len(self._first_weights), 0.2 * self._full_step / float(self.ratios.max())
         if average is None:
             self.record_setting("average", average := alpha is None)
         self._reports_mean = checks.choice("average", average, (True, False))
@@ -107,7 +108,7 @@ class TDC(IncrementalLinearAgent):
             self.record_setting("alpha", alpha := Decay(start, 0.55, delay=20_000 * d, by="steps"))
         if beta is None:
             self.record_setting("beta", beta := Decay(2 * start, 0.51, delay=20_000 * d, by="steps"))
-        rates = step_size(alpha, self.gamma), as_rate("beta", beta, self.gamma)
+        rates = self._rate("alpha", alpha), self._rate("beta", beta)
         first = self._first_weights
         self.remember(Memory(first.copy(), np.zeros(d), np.zeros(d), *rates, np.zeros(1, np.int64)))
 
@@ -127,5 +128,5 @@ class TDC(IncrementalLinearAgent):
         if name not in ("alpha", "beta"):
             super().change_setting(name, value)
             return
-        rate = step_size(value, self.gamma) if name == "alpha" else as_rate(name, value, self.gamma)
+        rate = self._rate(name, value)
         self.remember(self.tables.memory._replace(**{name: self.caught_up(rate)}))

@@ -6,10 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tabgym as tg
-from tabgym.agents.prediction import features
+from tabgym.agents.prediction import features, linear
 from tabgym.agents.prediction.linear_td import LinearTD
 from tabgym.agents.prediction.lstd import LSTD
+from tabgym.planners import projected
 from tabgym.planners.projected import projected_fixed_point
+from tests.planners.test_projected import ring, tile_coding
 from tests.random_models import random_mdp
 
 
@@ -134,7 +136,11 @@ def test_sparse_features_learn_what_dense_ones_do(kind, settings, table, monkeyp
     assert sp.issparse(resumed.features)
     np.testing.assert_array_equal(resumed.weights, whole.weights)
 
-    monkeypatch.setattr(features, "SPARSE_BELOW", 0)
+    if table == "overlapping" and kind is not LSTD and settings.get("normalise", True):
+        # Dense features would get another basis, so only the rule's table is made dense.
+        monkeypatch.setattr(linear, "by_state", lambda phi: features.by_state(phi.toarray()))
+    else:
+        monkeypatch.setattr(projected, "SPARSE_BELOW", 0)
     dense = kind(env, features=tiles(table), **settings).learn(1000)
     dense.save(tmp_path / "dense.npz")
     assert whole.weights == pytest.approx(dense.learn(1000).weights, abs=1e-9)
@@ -162,11 +168,7 @@ def test_lstd_on_many_states_solves_its_equations_as_a_dense_solver_does(gamma, 
 
 @pytest.mark.parametrize("kind", [LSTD, LinearTD, tg.agents.TDC])
 def test_one_hot_features_need_no_square_table(kind):
-    n = 200_000
-    ring = tg.MDP.from_outcomes(
-        np.c_[np.arange(n), np.zeros(n), (np.arange(n) + 1) % n, np.ones((n, 2))], 0.5
-    )
-    v = kind(tg.envs.EpisodicEnv(ring.replace(start=np.eye(1, n)[0])), seed=0).learn(1000).v
+    v = kind(tg.envs.EpisodicEnv(ring(200_000)), seed=0).learn(1000).v
     assert (v[:1000] > 0).all()
     assert not v[1001:].any()
 
@@ -184,3 +186,76 @@ def test_a_file_with_tdc_s_mean_weights_opens():
 
 def test_lstd_has_no_weights_to_find_where_no_feature_was_active():
     assert not LSTD(tg.envs.EpisodicEnv(mixing_mdp()), features=sp.csr_array((5, 40))).learn(10).weights.any()
+
+
+@pytest.mark.parametrize("kind", [LSTD, LinearTD, tg.agents.TDC])
+def test_tile_coding_needs_no_dense_table(kind):
+    phi = tile_coding(200_000, 4, 8)
+    v = kind(tg.envs.EpisodicEnv(ring(200_000)), features=phi, seed=0).learn(1000).v
+    assert (v[:1000] > 0).all()
+    assert not v[1008:].any()
+
+
+def test_normalising_tile_coding_divides_the_step_size_by_the_number_of_tilings():
+    env, phi = Recorder(tg.problems.garnet(160, 2, 3, gamma=0.9)), tile_coding(160, 4, 8)
+    agent = LinearTD(env, features=phi, alpha=0.2, lam=0, initial_weights=1, seed=0).learn(300)
+    phi = phi.toarray()
+    w = 1.0 * phi.any(axis=0)
+    for s, s2, r, *_ in env.log:
+        w += 0.2 / 4 * (r + (0.9 * phi[s2] - phi[s]) @ w) * phi[s]
+    assert agent.weights == pytest.approx(w)
+
+
+@pytest.mark.parametrize("size", [1 / 128, 1, 128])
+@pytest.mark.parametrize(("kind", "settings"), [(LinearTD, {}), (LinearTD, {"lam": 1}), (tg.agents.TDC, {})])
+def test_default_step_sizes_suit_raw_features_of_any_size(kind, settings, size, tmp_path):
+    env, phi = tg.envs.EpisodicEnv(ring(320)), size * tile_coding(320, 16, 16).toarray()
+    kind(env, features=phi, normalise=False, seed=0, **settings).learn(100).save(tmp_path / "agent.npz")
+    agent = kind.load(tmp_path / "agent.npz", env).learn(300_000)
+    assert agent.alpha.start == (1 if kind is LinearTD else 0.2) / (16 * size**2)
+    assert agent.v == pytest.approx(2, abs=0.02)
+
+
+@pytest.mark.parametrize("normalise", [True, False])
+def test_traces_on_tile_coding_add_up_to_one_full_step(normalise):
+    rows = [(s, 0, s + 1, 1, float(s == 4), s == 4) for s in range(5)] + [(159, 0, 159, 1, 0, True)]
+    mdp = tg.MDP.from_outcomes(rows + [(s, 0, s, 1, 0, True) for s in range(5, 159)], 1, start=0)
+    phi = sp.hstack([tile_coding(160, 1, 8)] * 4)  # the episode's five states share all their tiles
+    agent = LinearTD(tg.envs.EpisodicEnv(mdp), features=phi, lam=1, normalise=normalise, seed=0)
+    assert agent.learn(5).v[0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("kind", [LinearTD, tg.agents.TDC])
+def test_a_file_with_tile_coding_in_an_orthogonal_basis_goes_on_in_it(kind, monkeypatch, tmp_path):
+    def new():
+        env = tg.envs.EpisodicEnv(tg.problems.garnet(160, 2, 3, gamma=0.9))
+        return kind(env, features=tile_coding(160, 4, 8).toarray(), seed=0)
+
+    restored = new()
+    with monkeypatch.context() as patch:
+        patch.setattr(projected, "SPARSE_BELOW", 0)
+        older, expected = new().learn(100).export_state(), new().learn(200).weights
+    del older["sparse_steps"]
+    restored.restore_state(restored.export_state() | older)  # as version 1 is filled in
+    restored.save(tmp_path / "agent.npz")
+    assert kind.load(tmp_path / "agent.npz", restored.env).learn(100).weights == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("mdp", "steps"),
+    [
+        (tg.problems.garnet(160, 2, 3, gamma=0.9), 50),  # some states are only seen as successors
+        (tg.problems.garnet(160, 2, 3).replace(gamma=1), 3000),  # no solution
+        (tg.problems.random_walk(158).replace(gamma=1), 2000),  # many solutions
+    ],
+)
+def test_lstd_on_tile_coding_takes_the_least_squares_weights(mdp, steps):
+    env = Recorder(mdp.replace(start=~mdp.terminal / (~mdp.terminal).sum()))
+    agent = LSTD(env, features=tile_coding(160, 4, 8), seed=0).learn(steps)
+    phi = agent.features.toarray()
+    s, s2, r, terminated, _ = map(np.array, zip(*env.log, strict=True))
+    differences = phi[s] - mdp.gamma * ~terminated[:, None] * phi[s2]
+    left, values, right = np.linalg.svd(phi[s], full_matrices=False)
+    left, basis = left[:, values > 1e-9], right[values > 1e-9].T / values[values > 1e-9]
+    expected = basis @ np.linalg.lstsq(left.T @ differences @ basis, r @ left)[0]
+    assert agent.weights == pytest.approx(expected, abs=1e-7)
