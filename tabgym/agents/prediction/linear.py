@@ -18,9 +18,8 @@ from tabgym.agents.prediction.features import (
     unit_scale,
 )
 from tabgym.agents.prediction.off_policy import OffPolicyEvaluator
-from tabgym.inference.projection import feature_table
+from tabgym.inference.projection import are_disjoint, checked_features, feature_table
 from tabgym.inference.regression.whitening import row_whitener
-from tabgym.planners.projected import are_disjoint, checked_features
 from tabgym.support import checks
 from tabgym.support.arrays import Array, Floats, Ints
 from tabgym.support.categorical import Categorical, from_rows

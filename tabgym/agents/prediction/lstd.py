@@ -18,8 +18,8 @@ from tabgym.agents.prediction.features import (
     n_eligible,
 )
 from tabgym.agents.prediction.linear import LinearPredictionAgent, Tables
-from tabgym.inference.projection import visited_basis
-from tabgym.planners.projected import are_disjoint, sparse_weights
+from tabgym.inference.projection import are_disjoint, visited_basis
+from tabgym.planners.linalg.sparse_weights import sparse_weights
 from tabgym.support import checks
 from tabgym.support.arrays import Floats, segment_ids
 from tabgym.support.jit import inline

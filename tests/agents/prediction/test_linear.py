@@ -9,7 +9,7 @@ import tabgym as tg
 from tabgym.agents.prediction import features, linear
 from tabgym.agents.prediction.linear_td import LinearTD
 from tabgym.agents.prediction.lstd import LSTD
-from tabgym.planners import projected
+from tabgym.inference import projection
 from tabgym.planners.projected import projected_fixed_point
 from tests.planners.test_projected import ring, tile_coding
 from tests.random_models import random_mdp
@@ -140,7 +140,7 @@ def test_sparse_features_learn_what_dense_ones_do(kind, settings, table, monkeyp
         # Dense features would get another basis, so only the rule's table is made dense.
         monkeypatch.setattr(linear, "by_state", lambda phi: features.by_state(phi.toarray()))
     else:
-        monkeypatch.setattr(projected, "SPARSE_BELOW", 0)
+        monkeypatch.setattr(projection, "SPARSE_BELOW", 0)
     dense = kind(env, features=tiles(table), **settings).learn(1000)
     dense.save(tmp_path / "dense.npz")
     assert whole.weights == pytest.approx(dense.learn(1000).weights, abs=1e-9)
@@ -233,7 +233,7 @@ def test_a_file_with_tile_coding_in_an_orthogonal_basis_goes_on_in_it(kind, monk
 
     restored = new()
     with monkeypatch.context() as patch:
-        patch.setattr(projected, "SPARSE_BELOW", 0)
+        patch.setattr(projection, "SPARSE_BELOW", 0)
         older, expected = new().learn(100).export_state(), new().learn(200).weights
     del older["sparse_steps"]
     restored.restore_state(restored.export_state() | older)  # as version 1 is filled in
@@ -259,3 +259,15 @@ def test_lstd_on_tile_coding_takes_the_least_squares_weights(mdp, steps):
     left, basis = left[:, values > 1e-9], right[values > 1e-9].T / values[values > 1e-9]
     expected = basis @ np.linalg.lstsq(left.T @ differences @ basis, r @ left)[0]
     assert agent.weights == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize("learner", [tg.agents.LinearTD, tg.agents.LSTD, tg.agents.TDC])
+def test_a_saved_agent_holds_its_scipy_features(learner, tmp_path):
+    mdp = tg.problems.random_walk(199)
+    states = np.arange(mdp.n_states)
+    tilings = [sp.coo_matrix((np.ones(len(states)), (states, (states + shift) // 4))) for shift in (0, 2)]
+    agent = learner(tg.envs.EpisodicEnv(mdp), features=sp.hstack(tilings), seed=0).learn(20_000)
+    agent.save(tmp_path / "agent.npz")
+    loaded = learner.load(tmp_path / "agent.npz", tg.envs.EpisodicEnv(mdp))
+    assert agent.v.any()
+    np.testing.assert_array_equal(loaded.learn(1000).v, agent.learn(1000).v)

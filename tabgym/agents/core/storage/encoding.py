@@ -34,6 +34,9 @@ def encode(value: Any, arrays: dict[str, Array], prefix: str) -> Any:
         key = f"{prefix}.{len(arrays)}"
         arrays[key] = value
         return {"array": key}
+    if type(value).__module__.startswith("scipy.sparse.") and getattr(value, "ndim", 0) == 2:
+        table = value.tocsr()
+        return {"csr": each([table.data, table.indices, table.indptr]), "shape": each(table.shape)}
     for name, kind in SCHEDULES.items():
         if isinstance(value, kind):
             return {name: each(value)}
@@ -55,7 +58,7 @@ def encode(value: Any, arrays: dict[str, Array], prefix: str) -> Any:
 
 
 def decode(encoded: Any, arrays: Mapping[str, Array], like: Any = None) -> Any:
-    """The inverse of `encode`. A named tuple or a special dict takes its class from `like`."""
+    """The inverse of `encode`. A named tuple, a special dict or a sparse matrix takes its class from `like`."""
 
     def each(items: list[Any]) -> list[Any]:
         return [decode(item, arrays) for item in items]
@@ -65,6 +68,12 @@ def decode(encoded: Any, arrays: Mapping[str, Array], like: Any = None) -> Any:
             return each(encoded)
         case {"array": key}:
             return arrays[key].copy()
+        case {"csr": parts, "shape": shape}:
+            import scipy.sparse as sp
+
+            table = sp.csr_array(tuple(each(parts)), tuple(shape))
+            table.check_format(full_check=True)
+            return type(like)(table) if sp.issparse(like) else table
         case {"rate": fields}:
             return Rate._make(each(fields))
         case {"tuple": items} if hasattr(like, "_make"):
