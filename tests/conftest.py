@@ -2,12 +2,15 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 # No deadline: the first example of a test may have to compile.
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the constants of whichever modules are imported so far, so examples would depend on test order.
+providers.is_local_module_file = lambda path: False
 
 
 def pytest_sessionfinish(session):

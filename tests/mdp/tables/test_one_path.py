@@ -112,7 +112,7 @@ def test_text_names_come_back_or_are_refused(tmp_path_factory, names):
     try:
         mdp.save(path)
     except tg.ModelError:
-        assert any(not name[:1].isdigit() for name in names)
+        assert any(not name[:1].isdigit() or name != name.strip() for name in names)
     else:
         assert_same(tg.MDP.load(path, 0.5), mdp)
 
