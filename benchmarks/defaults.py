@@ -5,7 +5,7 @@ start value's size. Where that value is near 0, 5% stands for a loss of 0.01. A 
 
     python benchmarks/defaults.py                            # Q-learning
     python benchmarks/defaults.py sarsa dyna-q --seeds 5
-    python benchmarks/defaults.py all                        # about half an hour on two cores
+    python benchmarks/defaults.py all                        # about 15 minutes on two cores
 """
 
 import argparse
